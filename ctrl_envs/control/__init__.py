@@ -1,0 +1,1 @@
+"""Acting on a value function, and scoring the result."""

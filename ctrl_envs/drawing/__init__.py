@@ -1,0 +1,1 @@
+"""Pictures and films. Graphics libraries load only when a module here is imported."""

@@ -1,0 +1,84 @@
+"""A problem as a Gymnasium env."""
+
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+import numpy as np
+
+from ctrl_envs.envs.base import ProblemView
+from ctrl_envs.model.checks import Array
+from ctrl_envs.model.integrate import step
+from ctrl_envs.model.problem import Problem
+
+if TYPE_CHECKING:
+    from ctrl_envs.drawing.window import Window
+
+
+class ControlEnv(ProblemView, gym.Env[Array, Any]):
+    """The observation is the state, and a step pays the reward integrated over `dt`.
+
+    An exit or terminal edge terminates the episode, and `duration` truncates it.
+    `info["wall_penalty"]` is what the step lost by pushing through walls.
+
+    Args:
+        task: A `Problem`, or the id of a built-in task with any of its `options`.
+    """
+
+    metadata = {"render_modes": ["human", "rgb_array"]}  # noqa: RUF012 (Gymnasium's convention)
+
+    def __init__(self, task: Problem | str, render_mode: str | None = None, **options: Any) -> None:
+        self._adopt(task, render_mode, options)
+        self.observation_space = self._state_space()
+        self.action_space = self.problem.control_set.space()
+        self._x: Array | None = None
+        self._window: Window | None = None
+
+    @property
+    def state(self) -> Array:
+        if self._x is None:
+            raise gym.error.ResetNeeded("call reset() first")
+        return self._x.copy()
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Array, dict[str, Any]]:
+        """Start an episode; `options={"state": x}` chooses where."""
+        super().reset(seed=seed)
+        self._x = self._starts(self.np_random, 1, options)[0]
+        self._u, self._steps = np.zeros(self.problem.control_set.size), 0
+        if self.render_mode == "human":
+            self.render()
+        return self.state, {}
+
+    def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        problem = self.problem
+        u = problem.control_set.from_actions(action)
+        result = step(problem, self.state[None], u[None], problem.dt)
+        self._x, self._u, self._steps = result.landing.x[0], u, self._steps + 1
+        if self.render_mode == "human":
+            self.render()
+        terminated = bool(result.landing.ended[0])
+        truncated = self._steps >= problem.steps and not terminated
+        info = {"wall_penalty": float(result.landing.penalty[0])}
+        return self.state, float(result.reward[0]), terminated, truncated, info
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            gym.logger.warn('render() needs a mode: gym.make(id, render_mode="rgb_array")')
+            return None
+        from ctrl_envs.drawing.canvas import frame
+
+        def picture() -> Array:
+            return frame(self.problem, self.state, self._u, self._steps * self.dt)
+
+        if self.render_mode == "rgb_array":
+            return picture()
+        from ctrl_envs.drawing.window import Window
+
+        self._window = self._window or Window(self.dt)
+        return self._window.show(self._steps, picture)
+
+    def close(self) -> None:
+        if self._window:
+            self._window.close()
+            self._window = None

@@ -1,0 +1,1 @@
+"""What a control problem is, and how its state moves."""

@@ -1,0 +1,85 @@
+"""The box of states, and the geometry of its edges."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ctrl_envs.model.axes import Angle, Interval
+from ctrl_envs.model.checks import Array, finite_array
+
+
+def uniform(rng: np.random.Generator, low: Array, high: Array, count: int) -> Array:
+    """Points in a box, (count, n). The first k are the same for any count."""
+    return low + (high - low) * np.asfortranarray(rng.random((count, len(low))))
+
+
+class Domain:
+    """The state axes as arrays: (n,) for each axis, and (2, n) for the low and high ends.
+
+    Batches of states are (B, n). They are kept in Fortran order where speed matters, because
+    NumPy loops over the contiguous axis and n is small.
+    """
+
+    def __init__(self, axes: Sequence[Interval | Angle]) -> None:
+        self.size = len(axes)
+        self.low = np.array([axis.low for axis in axes], float)
+        self.high = np.array([axis.high for axis in axes], float)
+        self.middle, self.half = (self.low + self.high) / 2, (self.high - self.low) / 2
+        self.edges = np.array([axis.edges for axis in axes]).T
+        self.periodic = self.edges[0] == "periodic"
+        self.walls, self.terminal = self.edges == "wall", self.edges == "terminal"
+        self.endings = self.terminal | (self.edges == "exit")
+        self._width = self.high - self.low
+        self._period = self._width * self.periodic
+        self._floor = np.where(self.periodic, -np.inf, self.low)
+        self._ceiling = np.where(self.periodic, np.inf, self.high)
+
+    def sample(self, rng: np.random.Generator, count: int) -> Array:
+        return uniform(rng, self.low, self.high, count)
+
+    def sample_edges(self, rng: np.random.Generator, count: int, ends: Array) -> Array:
+        """States on the faces marked in `ends`, a (2, n) mask."""
+        x = self.sample(rng, count)
+        side, axis = rng.choice(np.argwhere(ends), count).T
+        x[np.arange(count), axis] = np.where(side, self.high[axis], self.low[axis])
+        return x
+
+    def confine(self, x: Array) -> Array:
+        """The nearest state in the box: angles wrap and the other axes clip."""
+        x = x - self._period * np.rint((x - self.middle) / self._width)
+        return np.minimum(np.maximum(x, self.low), self.high)
+
+    def at_edge(self, x: Array) -> Array:
+        """Whether each state is on an edge or beyond it."""
+        return ((x <= self._floor) | (x >= self._ceiling)).any(-1)
+
+    def clearance(self, x: Array) -> Array:
+        """Distances to the low and high ends, (2, B, n): negative outside, infinite for angles."""
+        return np.array([x - self._floor, self._ceiling - x])
+
+    def as_states(self, given: Any) -> tuple[Array, bool]:
+        """Check a user's state, (n,), or batch, (B, n). Returns a batch, and whether it was one."""
+        if isinstance(given, tuple) and len(given) == 2 and isinstance(given[1], dict):
+            raise ValueError(
+                "got the (observation, info) tuple that reset() returns; "
+                "unpack it first: observation, info = env.reset()"
+            )
+        x, n = finite_array("a state", given), self.size
+        if n == 1 and x.shape != (1,) and x.ndim < 2:  # a number, or a list of them
+            x = x[..., None]
+        if x.ndim not in (1, 2) or x.shape[-1] != n:
+            expanded = self.periodic.any() and x.shape[-1:] == (n + self.periodic.sum(),)
+            hint = ". An angle is one coordinate in radians, not its cosine and sine" * int(expanded)
+            raise ValueError(f"states must have shape ({n},) or (B, {n}), got {x.shape}{hint}")
+        return np.asfortranarray(x.reshape(-1, n)), x.ndim == 2
+
+    def as_starts(self, given: Any) -> Array:
+        """The same for states that begin an episode, which must lie in the box."""
+        x, _ = self.as_states(given)
+        outside = (self.clearance(x) < -1e-6 * self.half).any((0, 2))  # allows float32 rounding
+        if outside.any():
+            raise ValueError(
+                f"the starting state {x[outside][0]} is outside the box {self.low} to {self.high}"
+            )
+        return self.confine(x)

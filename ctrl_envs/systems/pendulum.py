@@ -1,0 +1,46 @@
+"""A pendulum with too weak a motor to lift it directly."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from ctrl_envs.model.checks import Array
+from ctrl_envs.systems.system import System
+
+if TYPE_CHECKING:
+    from ctrl_envs.drawing.canvas import Canvas
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pendulum(System):
+    """Swing a uniform rod upright (θ = 0) and hold it there. u is the torque at the pivot."""
+
+    names = ("θ", "ω")
+    angles = (0,)
+    positives = ("mass", "length")
+
+    high: Sequence[float] = (math.pi, 10)
+    start: Sequence[Sequence[float]] = ((-math.pi, math.pi), (-3, 3))
+    max_control: float = 2.0
+    mass: float = 1.0
+    length: float = 1.0
+    gravity: float = 10.0
+
+    def dynamics(self, x: Any, u: Any, xp: ModuleType) -> tuple[Any, ...]:
+        theta, omega = x
+        inertia = self.mass * self.length**2 / 3
+        weight = self.mass * self.gravity * self.length / 2
+        return omega, (weight * xp.sin(theta) + u[0]) / inertia
+
+    def reward(self, x: Any, u: Any, xp: ModuleType) -> Any:
+        theta, omega = x
+        return xp.exp(2 * (xp.cos(theta) - 1) - 0.01 * omega**2) - 0.01 * u[0] ** 2
+
+    def draw(self, canvas: "Canvas", x: Array, u: Array) -> None:
+        size = self.length
+        canvas.view(1.3 * size)
+        canvas.goal((0, size))
+        canvas.link((0, 0), (-size * math.sin(x[0]), size * math.cos(x[0])))
+        canvas.torque((0, 0), u[0] / self.max_control)

@@ -1,0 +1,121 @@
+"""What the built-in systems share: their options, and equations that run on any kind of number."""
+
+import math
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from ctrl_envs.model.axes import Angle, Choices, Interval
+from ctrl_envs.model.checks import Array, finite, finite_array, positive
+from ctrl_envs.model.problem import Problem
+
+if TYPE_CHECKING:
+    from ctrl_envs.drawing.canvas import Canvas
+
+
+@dataclass(frozen=True, kw_only=True)
+class System(ABC):
+    """A family of problems. Each field is a keyword of `gym.make`.
+
+    Attributes:
+        high, low: The box of states; `low` is `-high` by default. An angle that spans ±π is
+            periodic, and leaving by any other end finishes the episode with no reward.
+        start: A (low, high) pair for each coordinate.
+        max_control: U is {-max_control, 0, max_control}...
+        continuous: ...or the whole interval.
+    """
+
+    names: ClassVar[tuple[str, ...]]  # of the state's coordinates
+    angles: ClassVar[tuple[int, ...]]
+    positives: ClassVar[tuple[str, ...]]  # parameters that the equations divide by
+
+    high: Sequence[float]
+    low: Sequence[float] | None = None
+    start: Sequence[Sequence[float]]
+    max_control: float
+    continuous: bool = False
+    dt: float = 0.001
+    duration: float = 5.0
+    discount_rate: float = 0.5
+
+    def __post_init__(self) -> None:
+        # Plain Python values: they are saved as JSON, and floats keep a single step fast.
+        for field in fields(self):
+            name, value = field.name, getattr(self, field.name)
+            if field.type is float:
+                check = positive if name in (*self.positives, "max_control") else finite
+                value = check(name, value)
+            elif field.type is bool:
+                if value not in (True, False):
+                    raise ValueError(f"{name} must be True or False, got {value!r}")
+                value = bool(value)
+            elif value is not None:
+                value = finite_array(name, value).tolist()
+                if np.shape(value)[:1] != (len(self.names),):
+                    raise ValueError(f"{name} needs an entry for each of {self.names}, got {value}")
+            object.__setattr__(self, name, value)
+
+    @abstractmethod
+    def dynamics(self, x: Any, u: Any, xp: ModuleType) -> tuple[Any, ...]:
+        """The components of f from those of x and u, with `sin` and the rest taken from xp."""
+
+    @abstractmethod
+    def reward(self, x: Any, u: Any, xp: ModuleType) -> Any:
+        """r, in the same way."""
+
+    @abstractmethod
+    def draw(self, canvas: "Canvas", x: Array, u: Array) -> None:
+        """Paint one state and control."""
+
+    def f(self, x: Any, u: Any) -> Any:
+        """dx/dt, (B, n), from NumPy arrays or torch tensors."""
+        xp = _namespace(x)
+        if xp is math:
+            return np.array([self.dynamics(x[0].tolist(), u[0].tolist(), math)])
+        return (np.array if xp is np else xp.stack)(self.dynamics(x.T, u.T, xp)).T
+
+    def r(self, x: Any, u: Any) -> Any:
+        """The reward rate, (B,), from NumPy arrays or torch tensors."""
+        xp = _namespace(x)
+        if xp is math:
+            return np.array([self.reward(x[0].tolist(), u[0].tolist(), math)])
+        return self.reward(x.T, u.T, xp)
+
+    def problem(self) -> Problem:
+        lows = [-high for high in self.high] if self.low is None else self.low
+        states = [
+            Angle()
+            if i in self.angles and np.allclose((-low, high), math.pi, atol=0.01)
+            else Interval(low, high, "exit")
+            for i, (low, high) in enumerate(zip(lows, self.high, strict=True))
+        ]
+        # Narrower bounds narrow the starts with them.
+        start = [
+            pair if isinstance(axis, Angle) else np.clip(pair, axis.low, axis.high).tolist()
+            for pair, axis in zip(self.start, states, strict=True)
+        ]
+        top = self.max_control
+        return Problem(
+            dynamics=self.f,
+            reward=self.r,
+            states=states,
+            controls=[Interval(-top, top) if self.continuous else Choices([-top, 0, top])],
+            discount_rate=self.discount_rate,
+            start=start,
+            dt=self.dt,
+            duration=self.duration,
+            draw=self.draw,
+            names=self.names,
+        )
+
+
+def _namespace(x: Any) -> ModuleType:
+    """Floats are about ten times as fast as NumPy on a single state."""
+    if isinstance(x, np.ndarray):
+        return math if len(x) == 1 else np
+    return sys.modules["torch"]
