@@ -65,7 +65,7 @@ class ControlVectorEnv(ProblemView, VectorEnv[Array, Array, Array]):
         live = ~stale  # in the default mode, the step after an ending is spent on the reset
         terminated = result.landing.ended & live
         truncated = (self._steps >= self._limit) & live & ~terminated
-        info = {"wall_penalty": result.landing.penalty * live, "_wall_penalty": live}
+        info: dict[str, Any] = {"wall_penalty": result.landing.penalty * live, "_wall_penalty": live}
         self._done = terminated | truncated
         if self._mode is AutoresetMode.SAME_STEP and self._done.any():
             stale = self._done.copy()
@@ -73,7 +73,8 @@ class ControlVectorEnv(ProblemView, VectorEnv[Array, Array, Array]):
             for i in np.flatnonzero(stale):
                 final[i] = self._x[i].copy()
             ending = {key: value * stale for key, value in info.items()}
-            info |= dict(final_obs=final, _final_obs=stale, final_info=ending, _final_info=stale)
+            info |= {"final_obs": final, "final_info": ending}
+            info |= {"_final_obs": stale, "_final_info": stale}
         if stale.any():
             self._restart(stale, problem.sample_starts(self.np_random, int(stale.sum())))
         return self._x.copy(), result.reward * live, terminated, truncated, info

@@ -52,7 +52,7 @@ class Domain:
 
     def at_edge(self, x: Array) -> Array:
         """Whether each state is on an edge or beyond it."""
-        return ((x <= self._floor) | (x >= self._ceiling)).any(-1)
+        return np.logical_or.reduce((x <= self._floor) | (x >= self._ceiling), -1)
 
     def clearance(self, x: Array) -> Array:
         """Distances to the low and high ends, (2, B, n): negative outside, infinite for angles."""
@@ -70,7 +70,9 @@ class Domain:
             x = x[..., None]
         if x.ndim not in (1, 2) or x.shape[-1] != n:
             expanded = self.periodic.any() and x.shape[-1:] == (n + self.periodic.sum(),)
-            hint = ". An angle is one coordinate in radians, not its cosine and sine" * int(expanded)
+            hint = ". An angle is one coordinate in radians, not its cosine and sine" * int(
+                expanded
+            )
             raise ValueError(f"states must have shape ({n},) or (B, {n}), got {x.shape}{hint}")
         return np.asfortranarray(x.reshape(-1, n)), x.ndim == 2
 

@@ -153,10 +153,10 @@ def _probe(name: str, function: Callable[..., Any], width: int, *inputs: Array) 
             with np.errstate(all="ignore"):
                 result = np.asarray(function(*given), float)
         except Exception as error:
+            shapes = " and ".join(str(array.shape) for array in given)
             raise ValueError(
-                f"{name} failed on NumPy arrays of shape {' and '.join(str(a.shape) for a in given)}"
-                f": {error}. It must take a batch with one state in each row: write x[:, 0] for "
-                "a coordinate, and np.where for an if"
+                f"{name} failed on NumPy arrays of shape {shapes}: {error}. It must take a batch "
+                "with one state in each row: write x[:, 0] for a coordinate, and np.where for an if"
             ) from error
         shape = (count, width) if width > 1 else (count,)
         if result.shape not in (shape, (count, width)):

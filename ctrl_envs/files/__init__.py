@@ -1,0 +1,1 @@
+"""Writing files safely, and the format in which agents are saved."""

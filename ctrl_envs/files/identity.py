@@ -1,0 +1,74 @@
+"""Recording which problem an agent solved, without saving any of the problem's code."""
+
+from typing import Any
+
+import numpy as np
+
+from ctrl_envs.envs.resolve import ProblemLike, as_env, as_problem, layers
+from ctrl_envs.envs.single import ControlEnv
+from ctrl_envs.model.checks import Array
+from ctrl_envs.model.controls import FiniteControls
+from ctrl_envs.model.problem import Problem
+
+SAMPLES = 64
+
+
+def describe(env: Any) -> dict[str, Any]:
+    """How to rebuild a built-in task, and enough about any problem to recognise it."""
+    problem, rng = as_problem(env), np.random.default_rng(0)
+    domain, recipe = problem.domain, layers(env)[-1].recipe
+    x, u = domain.sample(rng, SAMPLES), problem.control_set.sample(rng, SAMPLES)
+    ends = domain.sample_edges(rng, SAMPLES, domain.endings) if domain.endings.any() else x[:0]
+    return {
+        "recipe": recipe and {**recipe, "duration": problem.duration},
+        "shape": _shape(problem),
+        "points": [x, u, ends],
+        "samples": _samples(problem, x, u, ends),
+    }
+
+
+def check_same(description: dict[str, Any], problem: Problem) -> None:
+    """Raise unless the problem has the same solution. Its dt, duration and starts may differ."""
+    for name, ours in _shape(problem).items():
+        if ours != (saved := description["shape"][name]):
+            raise ValueError(f"the agent's problem has {name} {saved}, but this one has {ours}")
+    for name, ours in _samples(problem, *description["points"]).items():
+        saved = description["samples"][name]
+        # Loose enough for another machine's rounding, even in float32.
+        if (abs(ours - saved) > 1e-5 * abs(saved).max(0, initial=0)).any():
+            raise ValueError(f"this problem differs from the agent's in its {name}")
+
+
+def recover_env(description: dict[str, Any], env: ProblemLike | None) -> Any:
+    """The env to load an agent into: the caller's if there is one, or else the saved task."""
+    if env is None:
+        if description["recipe"] is None:
+            raise ValueError(
+                "it was trained on your own Problem, whose code is never saved; "
+                "pass that Problem as load's second argument"
+            )
+        env = ControlEnv(**description["recipe"])  # not gym.make, whose ids can import modules
+    env = as_env(env)
+    check_same(description, as_problem(env))
+    return env
+
+
+def _shape(problem: Problem) -> dict[str, Any]:
+    domain, controls = problem.domain, problem.control_set
+    allowed = {"low": controls.low.tolist(), "high": controls.high.tolist()}
+    if isinstance(controls, FiniteControls):
+        allowed = {"choices": controls.table.tolist()}
+    return {
+        "state bounds": np.array([domain.low, domain.high]).T.tolist(),
+        "edges": domain.edges.T.tolist(),
+        "controls": allowed,
+        "discount rate": problem.discount_rate,
+    }
+
+
+def _samples(problem: Problem, x: Array, u: Array, ends: Array) -> dict[str, Array]:
+    return {
+        "dynamics": problem.f(x, u),
+        "reward": problem.r(x, u),
+        "exit reward": problem.payout(ends),
+    }

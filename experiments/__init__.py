@@ -1,0 +1,1 @@
+"""Benchmarks, tables and figures. Run each from the repository root with `python -m`."""

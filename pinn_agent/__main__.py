@@ -1,0 +1,3 @@
+from pinn_agent.cli import main
+
+main()

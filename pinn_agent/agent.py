@@ -1,0 +1,255 @@
+"""The solver as a stable-baselines3 algorithm."""
+
+import math
+import os
+import sys
+import time
+from dataclasses import asdict
+from typing import Any, Self
+
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import HumanOutputFormat, Logger
+from stable_baselines3.common.type_aliases import MaybeCallback
+from threadpoolctl import threadpool_limits
+
+from ctrl_envs import GreedyController
+from ctrl_envs.envs.resolve import ProblemLike, as_env, as_problem
+from ctrl_envs.files.archive import File, intact, read_archive, write_archive
+from ctrl_envs.files.identity import check_same, describe, recover_env
+from ctrl_envs.files.loader import loader
+from ctrl_envs.model.checks import positive, whole
+from pinn_agent.arrays import choose_device
+from pinn_agent.network import ValueNetwork
+from pinn_agent.progress import ProgressBar, record_maps, someone_is_watching
+from pinn_agent.settings import Settings
+from pinn_agent.trainer import Trainer
+
+KIND = "HJBPINN"
+MAPS_EVERY = 100  # rounds
+
+
+class HJBPINN(GreedyController, BaseAlgorithm):
+    """Trains a network to the viscosity solution of the HJB equation, and acts greedily on it.
+
+    Args:
+        env: An env id, an env or a `Problem`. Its f and r are used; it is never stepped.
+        seed: Makes training repeatable. No global generator is read or changed.
+        tensorboard_log: A folder for TensorBoard's logs.
+        verbose: 1 prints the logged numbers too.
+        device: Where the network is trained. "auto" is the CPU. Acting is always on the CPU.
+        settings: `width`, `depth` and `learning_rate`; see `Settings`.
+    """
+
+    policy: ValueNetwork  # type: ignore[assignment]
+
+    def __init__(
+        self,
+        env: ProblemLike,
+        *,
+        seed: int | None = None,
+        tensorboard_log: str | os.PathLike[str] | None = None,
+        verbose: int = 0,
+        device: torch.device | str = "auto",
+        **settings: Any,
+    ) -> None:
+        self.settings = Settings(**settings)
+        env = as_env(env)
+        self.problem = as_problem(env)
+        BaseAlgorithm.__init__(
+            self,
+            policy=None,  # type: ignore[arg-type]
+            env=env,
+            learning_rate=self.settings.learning_rate,
+            tensorboard_log=None if tensorboard_log is None else os.fspath(tensorboard_log),
+            verbose=verbose,
+            device=choose_device(device),
+            seed=None if seed is None else whole("seed", seed, 0),
+        )
+        self._setup_model()
+        self.set_random_seed(self.seed)
+
+    def _setup_model(self) -> None:
+        settings, cpu = self.settings, torch.device("cpu")
+        self._trainer = Trainer(self.problem, settings, self.seed, self.device)
+        # The acting copy is float64, so that an answer does not depend on the batch it came in.
+        self.policy = ValueNetwork(
+            self.problem.domain, settings.width, settings.depth, cpu, torch.float64
+        )
+        self.policy.set_weights(self._trainer.network.weights())
+        GreedyController.__init__(self, self.problem, self.policy.forward)
+
+    @property
+    def epsilon(self) -> float:
+        """The present viscosity, in squared half-widths of the box per unit of time."""
+        return self._trainer.epsilon
+
+    @property
+    def finished(self) -> bool:
+        """Whether training has run its whole schedule, rather than stopping on a limit."""
+        return self._trainer.schedule.finished
+
+    def learn(
+        self,
+        total_timesteps: int | None = None,
+        callback: MaybeCallback = None,
+        log_interval: int | None = 1,
+        tb_log_name: str = KIND,
+        reset_num_timesteps: bool = True,
+        progress_bar: bool | None = None,
+        time_limit: float | None = None,
+    ) -> Self:
+        """Train until the schedule ends, and keep the network that validated best.
+
+        A run that was stopped early carries on exactly where it left off. After a finished run,
+        the schedule starts again from the trained network.
+
+        Args:
+            total_timesteps: A ceiling on this call's optimiser updates.
+            callback: stable-baselines3 callbacks, called after each update.
+            log_interval: Rounds between logs; validations are always logged. None logs nothing.
+            tb_log_name: The run's name in TensorBoard.
+            reset_num_timesteps: False continues the count and the TensorBoard run.
+            progress_bar: By default, shown in a terminal or a notebook.
+            time_limit: A ceiling in seconds.
+        """
+        trainer = self._trainer
+        limit = (
+            math.inf if total_timesteps is None else whole("total_timesteps", total_timesteps, 0)
+        )
+        seconds = math.inf if time_limit is None else positive("time_limit", time_limit)
+        log_interval = None if log_interval is None else whole("log_interval", log_interval)
+        if self.finished and limit:
+            trainer.restart()
+        deadline, done = time.monotonic() + seconds, 0
+        expected = trainer.updates_left if total_timesteps is None else int(limit)
+        total_timesteps, callback = self._begin(
+            expected, callback, reset_num_timesteps, tb_log_name
+        )
+        shown = someone_is_watching() if progress_bar is None else progress_bar
+        bar = ProgressBar(shown, min(expected, trainer.updates_left))
+        # Matrices this small gain nothing from BLAS threads, and crawl when those must compete.
+        with threadpool_limits(1, "blas"):
+            try:
+                callback.on_training_start(locals(), globals())
+                while not self.finished and done < limit and time.monotonic() < deadline:
+                    metrics = trainer.update()
+                    self.policy.follow(trainer.network)
+                    self.num_timesteps, done = self.num_timesteps + 1, done + 1
+                    if metrics:
+                        bar.show(done, int(min(trainer.updates_left, limit - done)), metrics)
+                        self._log(metrics, log_interval)
+                    callback.update_locals(locals())
+                    if not callback.on_step():
+                        break
+                bar.show(done, 0, {})
+            finally:  # also after Ctrl-C
+                bar.close()
+                self.policy.set_weights(trainer.result())
+        if log_interval:
+            record_maps(self.logger, self, trainer.survey.peaks[0])
+            self.dump_logs()
+        callback.on_training_end()
+        return self
+
+    def _begin(
+        self, updates: int, callback: MaybeCallback, reset: bool, name: str
+    ) -> tuple[int, BaseCallback]:
+        custom = self._custom_logger
+        if not custom and self.tensorboard_log is None:  # or an empty temporary folder is left
+            self.set_logger(Logger(None, [HumanOutputFormat(sys.stdout)] if self.verbose else []))
+        try:
+            return self._setup_learn(updates, callback, reset, name)
+        finally:
+            self._custom_logger = custom
+
+    def _log(self, metrics: dict[str, float], interval: int | None) -> None:
+        rounds = self._trainer.schedule.rounds
+        if interval and (rounds % interval == 0 or "validation/return" in metrics):
+            for key, value in metrics.items():
+                self.logger.record(key, value)
+            if rounds % MAPS_EVERY == 0 and not self.finished:
+                record_maps(self.logger, self, self._trainer.survey.peaks[0])
+            self.dump_logs()
+
+    def dump_logs(self) -> None:
+        self.logger.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
+        self.logger.record("time/time_elapsed", (time.time_ns() - self.start_time) / 1e9)
+        self.logger.dump(self.num_timesteps)
+
+    def set_random_seed(self, seed: int | None = None) -> None:
+        """Seed the agent's own generators, and leave the global ones alone."""
+        if seed is not None and self.env is not None:
+            self._trainer.reseed(seed)
+            self.action_space.seed(seed)
+            self.env.seed(seed)
+
+    def set_env(self, env: ProblemLike, force_reset: bool = True) -> None:
+        """Move to another env of the same problem. Its dt, duration and starts may differ."""
+        env, state = recover_env(describe(self.env), env), self._state()
+        super().set_env(env, force_reset)
+        self.problem = as_problem(env)
+        self._setup_model()
+        self._restore(state)
+
+    def get_parameters(self) -> dict[str, dict]:
+        return {"policy": {k: torch.from_numpy(v) for k, v in self.policy.weights().items()}}
+
+    def set_parameters(
+        self, load_path_or_dict: Any, exact_match: bool = True, device: Any = "auto"
+    ) -> None:
+        """Take the weights from a saved file, or from what `get_parameters` returned."""
+        if isinstance(load_path_or_dict, dict):
+            given = load_path_or_dict["policy"]
+            weights = {name: torch.as_tensor(v).numpy(force=True) for name, v in given.items()}
+        else:
+            saved = read_archive(load_path_or_dict, KIND)
+            with intact(load_path_or_dict):
+                check_same(saved["problem"], self.problem)
+                weights = saved["policy"]
+        self.policy.set_weights(weights if exact_match else self.policy.weights() | weights)
+        self._trainer.adopt(self.policy.weights())
+
+    def save(self, path: File) -> None:  # type: ignore[override]
+        """Write the agent and the state of its training. A name with no suffix gets .zip."""
+        arguments = {"seed": self.seed, "tensorboard_log": self.tensorboard_log}
+        contents = {"problem": describe(self.env), "arguments": arguments | asdict(self.settings)}
+        write_archive(path, KIND, contents | self._state())
+
+    @loader
+    def load(  # type: ignore[override]
+        cls,
+        path: File,
+        env: ProblemLike | None = None,
+        device: torch.device | str = "auto",
+        **arguments: Any,
+    ) -> Self:
+        """Read a saved agent. No code in the file is run.
+
+        Args:
+            path: What `save` was given.
+            env: Needed for your own `Problem`. It must be the problem that was solved, though
+                its dt, duration and starts may differ.
+            device: For further training.
+            arguments: Replace the saved ones, such as `tensorboard_log`.
+        """
+        saved = read_archive(path, KIND)
+        with intact(path):
+            env, arguments = recover_env(saved["problem"], env), {**saved["arguments"], **arguments}
+        agent = cls(env, device=device, **arguments)
+        with intact(path):
+            agent._restore(saved)
+        return agent
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "policy": self.policy.weights(),
+            "trainer": self._trainer.state(),
+            "num_timesteps": self.num_timesteps,
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.policy.set_weights(state["policy"])
+        self._trainer.restore(state["trainer"])
+        self.num_timesteps = state["num_timesteps"]

@@ -1,0 +1,114 @@
+"""The `hjb-pinn` command: train an agent, and score or film a saved one."""
+
+import argparse
+import json
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ctrl_envs import TASKS, ControlEnv, evaluate
+from ctrl_envs.drawing.film import check_film, film
+from ctrl_envs.envs.resolve import layers
+from ctrl_envs.files.archive import archive_path
+from ctrl_envs.files.atomic import check_writable
+from pinn_agent.agent import HJBPINN
+
+
+def train(args: argparse.Namespace) -> None:
+    env = ControlEnv(args.task, **dict(args.set))
+    path = _destination(args.out and archive_path(args.out), Path(f"{args.task}.zip"))
+    agent = HJBPINN(env, seed=args.seed, tensorboard_log=args.logdir, device=args.device)
+    began = time.perf_counter()
+    try:
+        agent.learn(time_limit=args.time_limit)
+    finally:  # Ctrl-C keeps what has been learned
+        if agent.num_timesteps:
+            agent.save(path)
+            ending = "trained" if agent.finished else "stopped early"
+            print(f"{args.task}: {ending} after {time.perf_counter() - began:.1f} s, saved {path}")
+    print(evaluate(agent, env))
+
+
+def score(args: argparse.Namespace) -> None:
+    agent = HJBPINN.load(args.agent)
+    if args.dt is not None:
+        agent.set_env(ControlEnv(**layers(agent.env)[-1].recipe | {"dt": args.dt}))
+    print(evaluate(agent, agent.problem, args.episodes, args.seed))
+
+
+def record(args: argparse.Namespace) -> None:
+    agent = HJBPINN.load(args.agent)
+    path = _destination(args.out, archive_path(args.agent).with_suffix(".gif"))
+    check_film(path, args.duration or agent.problem.duration)
+    start = args.start or agent.problem.sample_starts(np.random.default_rng(args.seed), 1)
+    film(agent.problem, agent.simulate(start, args.duration), path)
+    print(f"wrote {path}")
+
+
+def _destination(chosen: Path | None, default: Path) -> Path:
+    if chosen is None and default.exists():
+        raise FileExistsError(f"{default} exists; name it with --out to replace it")
+    check_writable(chosen or default)
+    return chosen or default
+
+
+def _option(text: str) -> tuple[str, Any]:
+    name, _, value = text.partition("=")
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"expected NAME=JSON, such as dt=0.01 or continuous=true, got {text!r}"
+        ) from None
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="hjb-pinn", description="Continuous-time optimal control.")
+    commands = top.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, run: Any, summary: str, seeds: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        sub.set_defaults(run=run)
+        sub.add_argument("--seed", type=int, default=0, help=f"seeds {seeds} (default: 0)")
+        if run is not train:
+            sub.add_argument("agent", type=Path, help="a saved agent")
+        return sub
+
+    add = command("train", train, "train an agent, save it and score it", "training").add_argument
+    add("task", choices=TASKS, metavar="TASK", help=", ".join(TASKS))
+    add("--out", type=Path, help="where to save it (default: TASK.zip)")
+    add(
+        "--set",
+        type=_option,
+        action="append",
+        default=[],
+        metavar="NAME=JSON",
+        help="an option of the task, such as dt=0.01; may be repeated",
+    )
+    add("--logdir", help="a folder for TensorBoard's logs")
+    add("--time-limit", type=float, metavar="SECONDS", help="stop by then")
+    add("--device", default="auto", help="where torch trains the network (default: the CPU)")
+
+    add = command("score", score, "score a saved agent", "the starts").add_argument
+    add("--episodes", type=int, default=100, help="how many (default: 100)")
+    add("--dt", type=float, help="the control interval (default: the task's)")
+
+    add = command("film", record, "film a saved agent as a GIF", "the start").add_argument
+    add("--out", type=Path, help="the GIF to write (default: beside the agent)")
+    add("--start", type=float, nargs="+", metavar="X", help="the state to start from")
+    add("--duration", type=float, metavar="SECONDS", help="default: one episode")
+    return top
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    top = parser()
+    args = top.parse_args(argv)
+    try:
+        args.run(args)
+    except (OSError, TypeError, ValueError) as error:
+        top.exit(2, f"hjb-pinn: {error}\n")
+    except KeyboardInterrupt:
+        top.exit(130)

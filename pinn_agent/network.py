@@ -1,0 +1,153 @@
+"""The value network, with its derivatives written out by hand."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from ctrl_envs.model.checks import Array, finite_array
+from ctrl_envs.model.domain import Domain
+from pinn_agent.arrays import like, namespace, to_numpy, view
+
+Weights = dict[str, Array]
+
+SPREAD = 2.0  # the box's other axes span ±2 at the input, about as much as a sine and cosine
+
+
+class Perceptron:
+    """The arithmetic of the network, on NumPy arrays or tensors with a column for each state.
+
+    The activation is h (1 + tanh h), which is SiLU(2h) by way of the fastest transcendental
+    function. Unit 0 of every layer is held at 1, so that the weights on it are the biases.
+    """
+
+    def __init__(self, first: Any, hidden: Any, last: Any) -> None:
+        self.weights = self.first, self.hidden, self.last = first, hidden, last
+        self.xp = namespace(first)
+
+    def forward(self, inputs: Any) -> tuple[Any, list[Any], list[Any]]:
+        """The output, (B,), each layer's input, and each activation's slope."""
+        layers, slopes = [inputs], []
+        for weight in (self.first, *self.hidden):
+            h = weight @ layers[-1]
+            gate = 1 + self.xp.tanh(h)
+            a = h * gate
+            slope = 2 - gate
+            slope *= a
+            slope += gate
+            a[0], slope[0] = 1, 0
+            layers.append(a)
+            slopes.append(slope)
+        return (self.last @ layers[-1])[0], layers, slopes
+
+    def backward(self, slopes: list[Any], seed: Any) -> list[Any]:
+        """The derivatives of seed × output by each layer's h. They overwrite `slopes`."""
+        slopes[-1] *= self.last.mT * seed
+        for i in reversed(range(len(self.hidden))):
+            slopes[i] *= self.hidden[i].mT @ slopes[i + 1]
+        return slopes
+
+    def input_gradient(self, inputs: Any) -> tuple[Any, Any]:
+        """The output, and its gradient by the inputs."""
+        y, _, slopes = self.forward(inputs)
+        return y, self.first.mT @ self.backward(slopes, 1)[0]
+
+    def regression(self, inputs: Any, targets: Any) -> tuple[Any, list[Any]]:
+        """The mean squared error, and half its gradient by each weight."""
+        y, layers, slopes = self.forward(inputs)
+        error = y - targets
+        seed = error[None] / len(y)
+        deltas = [*self.backward(slopes, seed), seed]
+        first, *hidden, last = (d @ a.mT for d, a in zip(deltas, layers, strict=True))
+        return (error * error).mean(), [first, self.xp.stack(hidden), last]
+
+
+class ValueNetwork(nn.Module):
+    """V(x) = top - scale · sinh y(x), where y is a perceptron and `top` is the best possible V.
+
+    The sinh gives most resolution near the best value, where the controller has to be precise,
+    and tames the long tail of states that are doomed. Angles enter as their sine and cosine,
+    so V is periodic whatever the weights.
+    """
+
+    top: torch.Tensor
+    scale: torch.Tensor
+
+    def __init__(
+        self,
+        domain: Domain,
+        width: int,
+        depth: int,
+        device: torch.device,
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
+        super().__init__()
+        self.domain = domain
+        self._angles = np.flatnonzero(domain.periodic)
+        self._others = np.flatnonzero(~domain.periodic)
+        inputs = 1 + domain.size + len(self._angles)
+        with torch.inference_mode(False):  # or the weights could never be changed again
+            self.first, self.hidden, self.last = (
+                nn.Parameter(torch.zeros(shape, dtype=dtype, device=device))
+                for shape in ((width, inputs), (depth - 1, width, width), (1, width))
+            )
+            self.register_buffer("top", torch.zeros((), dtype=torch.float64, device="cpu"))
+            self.register_buffer("scale", torch.ones_like(self.top))
+
+    def initialise(self, rng: np.random.Generator, top: float, scale: float, level: float) -> None:
+        """Draw new weights, for which V is nearly constant at `level`."""
+        perceptron = self.perceptron()
+        for weight, gain in zip(perceptron.weights, (1, 1, 0.3), strict=True):
+            bound = gain / math.sqrt(weight.shape[-1])
+            weight[...] = like(weight, rng.uniform(-bound, bound, weight.shape))
+        view(self.top)[...], view(self.scale)[...] = top, scale
+        perceptron.last[0, 0] = float(self.output_for(np.array(level)))
+
+    def weights(self) -> Weights:
+        """A copy of the parameters and buffers."""
+        return {name: to_numpy(tensor).copy() for name, tensor in self.state_dict().items()}
+
+    def set_weights(self, weights: Weights) -> None:
+        ours = self.state_dict()
+        shapes = [{k: tuple(v.shape) for k, v in sorted(w.items())} for w in (weights, ours)]
+        if shapes[0] != shapes[1]:
+            raise ValueError(
+                "the weights have shapes {}, but this network's are {}".format(*shapes)
+            )
+        checked = {name: finite_array("a weight", array) for name, array in weights.items()}
+        self.load_state_dict({name: torch.from_numpy(array) for name, array in checked.items()})
+
+    def follow(self, other: "ValueNetwork") -> None:
+        """Copy another network's weights, cheaply enough to do so after every update."""
+        for ours, theirs in zip(self.perceptron().weights, other.perceptron().weights, strict=True):
+            ours[...] = to_numpy(theirs)
+
+    def perceptron(self) -> Perceptron:
+        """The weights in place: changing them changes the network."""
+        return Perceptron(view(self.first), view(self.hidden), view(self.last))
+
+    def inputs(self, x: Array) -> Array:
+        """The perceptron's inputs for the states x, (B, n), with a column for each state."""
+        domain, others = self.domain, self._others
+        angles = x.T[self._angles]
+        scaled = (x - domain.middle) * (SPREAD / domain.half)
+        return np.concatenate(
+            [np.ones((1, len(x))), np.sin(angles), np.cos(angles), scaled.T[others]]
+        )
+
+    def output_for(self, v: Array) -> Array:
+        """The y that gives the value v."""
+        return np.arcsinh((self.top.item() - v) / self.scale.item())
+
+    def forward(self, x: Array) -> tuple[Array, Array]:
+        """V, (B,), and ∇V, (B, n), at the states x, all as NumPy arrays in the problem's units."""
+        perceptron, inputs, k = self.perceptron(), self.inputs(x), len(self._angles)
+        y, by_input = map(to_numpy, perceptron.input_gradient(like(perceptron.first, inputs)))
+        sin, cos, rest = slice(1, 1 + k), slice(1 + k, 1 + 2 * k), slice(1 + 2 * k, None)
+        by_state = np.empty(x.shape[::-1])
+        by_state[self._angles] = by_input[sin] * inputs[cos] - by_input[cos] * inputs[sin]
+        by_state[self._others] = by_input[rest] * (SPREAD / self.domain.half[self._others, None])
+        y, scale = y.astype(float), self.scale.item()
+        return self.top.item() - scale * np.sinh(y), (-scale * np.cosh(y) * by_state).T
