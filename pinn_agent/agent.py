@@ -74,9 +74,7 @@ class HJBPINN(GreedyController, BaseAlgorithm):
         settings, cpu = self.settings, torch.device("cpu")
         self._trainer = Trainer(self.problem, settings, self.seed, self.device)
         # The acting copy is float64, so that an answer does not depend on the batch it came in.
-        self.policy = ValueNetwork(
-            self.problem.domain, settings.width, settings.depth, cpu, torch.float64
-        )
+        self.policy = ValueNetwork(self.problem, settings.width, settings.depth, cpu, torch.float64)
         self.policy.set_weights(self._trainer.network.weights())
         GreedyController.__init__(self, self.problem, self.policy.forward)
 

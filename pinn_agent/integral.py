@@ -15,7 +15,7 @@ from ctrl_envs.control.controller import ValueFunction
 from ctrl_envs.control.greedy import greedy
 from ctrl_envs.model.checks import Array
 from ctrl_envs.model.integrate import MIDPOINT, step
-from pinn_agent.survey import Survey
+from ctrl_envs.model.survey import Survey
 
 # Times are in steps and lengths in half-widths of the box, so none depends on the user's units.
 WALKERS, STEPS = 512, 16

@@ -8,12 +8,10 @@ import torch
 from torch import nn
 
 from ctrl_envs.model.checks import Array, finite_array
-from ctrl_envs.model.domain import Domain
+from ctrl_envs.model.problem import Problem
 from pinn_agent.arrays import like, namespace, to_numpy, view
 
 Weights = dict[str, Array]
-
-SPREAD = 2.0  # the box's other axes span ±2 at the input, about as much as a sine and cosine
 
 
 class Perceptron:
@@ -77,17 +75,19 @@ class ValueNetwork(nn.Module):
 
     def __init__(
         self,
-        domain: Domain,
+        problem: Problem,
         width: int,
         depth: int,
         device: torch.device,
         dtype: torch.dtype = torch.float32,
     ) -> None:
         super().__init__()
-        self.domain = domain
-        self._angles = np.flatnonzero(domain.periodic)
-        self._others = np.flatnonzero(~domain.periodic)
-        inputs = 1 + domain.size + len(self._angles)
+        self.domain = domain = problem.domain
+        # Next to a jump in V, sinh turns a small overshoot into an impossible value, so V is held
+        # above what the rewards allow. Its slope is kept there, since it points back to safety.
+        low, high = problem.value_bounds
+        self._floor = -math.inf if domain.walls.any() else low - 0.02 * (high - low)
+        inputs = domain.features(domain.middle[None]).size
         with torch.inference_mode(False):  # or the weights could never be changed again
             self.first, self.hidden, self.last = (
                 nn.Parameter(torch.zeros(shape, dtype=dtype, device=device))
@@ -128,26 +128,14 @@ class ValueNetwork(nn.Module):
         """The weights in place: changing them changes the network."""
         return Perceptron(view(self.first), view(self.hidden), view(self.last))
 
-    def inputs(self, x: Array) -> Array:
-        """The perceptron's inputs for the states x, (B, n), with a column for each state."""
-        domain, others = self.domain, self._others
-        angles = x.T[self._angles]
-        scaled = (x - domain.middle) * (SPREAD / domain.half)
-        return np.concatenate(
-            [np.ones((1, len(x))), np.sin(angles), np.cos(angles), scaled.T[others]]
-        )
-
     def output_for(self, v: Array) -> Array:
         """The y that gives the value v."""
         return np.arcsinh((self.top.item() - v) / self.scale.item())
 
     def forward(self, x: Array) -> tuple[Array, Array]:
         """V, (B,), and ∇V, (B, n), at the states x, all as NumPy arrays in the problem's units."""
-        perceptron, inputs, k = self.perceptron(), self.inputs(x), len(self._angles)
-        y, by_input = map(to_numpy, perceptron.input_gradient(like(perceptron.first, inputs)))
-        sin, cos, rest = slice(1, 1 + k), slice(1 + k, 1 + 2 * k), slice(1 + 2 * k, None)
-        by_state = np.empty(x.shape[::-1])
-        by_state[self._angles] = by_input[sin] * inputs[cos] - by_input[cos] * inputs[sin]
-        by_state[self._others] = by_input[rest] * (SPREAD / self.domain.half[self._others, None])
+        perceptron, features = self.perceptron(), self.domain.features(x)
+        y, by_feature = map(to_numpy, perceptron.input_gradient(like(perceptron.first, features.T)))
         y, scale = y.astype(float), self.scale.item()
-        return self.top.item() - scale * np.sinh(y), (-scale * np.cosh(y) * by_state).T
+        v = np.maximum(self.top.item() - scale * np.sinh(y), self._floor)
+        return v, -scale * np.cosh(y)[:, None] * self.domain.pull_back(features, by_feature.T)

@@ -1,33 +1,29 @@
 """The training loop, one optimiser update at a time."""
 
 import math
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import torch
 
-from ctrl_envs.control.controller import ValueFunction
-from ctrl_envs.control.greedy import greedy
-from ctrl_envs.control.rollout import rollout
-from ctrl_envs.model.checks import Array
-from ctrl_envs.model.integrate import MIDPOINT
-from ctrl_envs.model.problem import Problem
+from ctrl_envs import GreedyController, Problem
+from ctrl_envs.control.validation import Verdict, validate
+from ctrl_envs.model.survey import Survey
 from pinn_agent.arrays import like, to_numpy
 from pinn_agent.integral import STEPS, WALKERS, constant_error, lambda_returns, walk
 from pinn_agent.network import ValueNetwork, Weights
 from pinn_agent.schedule import CHECK_EVERY, Schedule
 from pinn_agent.settings import Settings
 from pinn_agent.soap import Soap
-from pinn_agent.survey import Survey
 
 BATCH = 256
 UPDATES_PER_ROUND = WALKERS * STEPS // BATCH
 RELAXATION = 0.15  # the share of V's constant error that each round removes
-VALIDATION_STARTS, VALIDATION_STEPS = 64, 400
 # As shares of the spread of V: its finest scale, how far below the top it begins, the least
 # gain in the validation return that is progress, and the least loss that is a relapse.
-SCALE, INITIAL_GAP, PROGRESS, RELAPSE = 0.2, 0.6, 0.01, 0.005
+SCALE, INITIAL_GAP, PROGRESS, RELAPSE = 0.2, 0.4, 0.01, 0.005
 
 
 class Trainer:
@@ -39,7 +35,7 @@ class Trainer:
         self.problem, self.settings = problem, settings
         self.survey = survey = Survey(problem)
         self.rng = np.random.default_rng(seed)
-        self.network = ValueNetwork(problem.domain, settings.width, settings.depth, device)
+        self.network = ValueNetwork(problem, settings.width, settings.depth, device)
         level = survey.top - INITIAL_GAP * survey.spread
         self.network.initialise(self.rng, survey.top, SCALE * survey.spread, level)
         self.optimisers = [Soap(weight) for weight in self.network.perceptron().weights]
@@ -49,10 +45,7 @@ class Trainer:
         self.pending: list[tuple[Any, Any]] = []  # this round's remaining inputs and targets
         self.metrics: dict[str, float] = {}  # and what has been measured in it
         self.best: Weights | None = None
-        self.record: float | None = None  # the highest validation return so far
-        # A spawned stream is apart from any that an integer seed gives, as in `evaluate`.
-        held_out = np.random.default_rng(0).spawn(1)[0]
-        self.validation_starts = problem.sample_starts(held_out, VALIDATION_STARTS)
+        self.record: Verdict | None = None  # the best validation so far
 
     @property
     def epsilon(self) -> float:
@@ -87,27 +80,13 @@ class Trainer:
 
     def result(self) -> Weights:
         """The weights to act on now. Asking does not alter the course of training."""
-        reviewed = not self.pending and self.schedule.rounds % CHECK_EVERY == 0
-        if self.best and (reviewed or not self._holds_up(self.validate(self.network)[0])):
-            return self.best
-        return self.network.weights()
-
-    def validate(self, value: ValueFunction) -> tuple[float, bool]:
-        """The greedy policy's mean discounted return, and whether no policy could earn more."""
-        problem, survey, rho = self.problem, self.survey, self.problem.discount_rate
-        horizon = min(problem.duration, 5 / rho)
-        # As fine a step as can be afforded, but never a coarser one than the walkers take.
-        dt = max(problem.dt, min(survey.h, horizon / VALIDATION_STEPS))
-        count = min(math.ceil(horizon / dt), 4 * VALIDATION_STEPS)
-
-        def policy(x: Array, dt: float) -> Array:
-            return greedy(problem, x, *value(x), dt)[0]
-
-        runs = rollout(problem, policy, self.validation_starts, dt, count, MIDPOINT)
-        score = float(runs.discounted_returns.mean())
-        ceiling = -survey.top * math.expm1(-rho * dt * count)
-        unpaid = problem.exit_reward is None and survey.top * rho <= survey.best_rate * (1 + 1e-9)
-        return score, unpaid and score >= ceiling - 1e-9 * survey.spread
+        if self.best is None:
+            return self.network.weights()
+        if self.pending or self.schedule.rounds % CHECK_EVERY:  # changed since the last review
+            with suppress(ValueError):  # a network that has diverged cannot be rolled out
+                if self._holds_up(self._validate()):
+                    return self.network.weights()
+        return self.best
 
     def restart(self) -> None:
         """Begin the schedule again from the network as it is. The best one so far is kept."""
@@ -124,14 +103,16 @@ class Trainer:
 
     def _gather(self) -> None:
         network = self.network
-        paths, self.walkers = walk(self.survey, network, self.walkers, self.epsilon, self.rng)
+        paths, self.walkers = walk(
+            self.survey, network.forward, self.walkers, self.epsilon, self.rng
+        )
         returns, reliance = lambda_returns(paths)
         # States count as they do in the regression, so that doomed ones do not set the level.
         weights = 1 / np.cosh(network.output_for(paths.value))
         shift = constant_error(returns - paths.value, reliance, weights)
         targets = network.output_for(returns + RELAXATION * shift * reliance).ravel()
         order, model = self.rng.permutation(len(targets)), network.perceptron().first
-        inputs = network.inputs(paths.x.reshape(len(targets), -1)[order])
+        inputs = self.problem.domain.features(paths.x.reshape(len(targets), -1)[order]).T
         self.metrics = {
             "loss/regression": 0.0,
             "loss/integral_residual": float(np.mean((returns - paths.value) ** 2)),
@@ -144,17 +125,23 @@ class Trainer:
             for i in range(0, len(targets), BATCH)
         ]
 
-    def _review(self) -> None:
-        score, perfect = self.validate(self.network)
-        self.metrics["validation/return"] = score
-        self.schedule.observe(score, PROGRESS * self.survey.spread, perfect)
-        if self._holds_up(score):
-            self.best = self.network.weights()
-            self.record = score if self.record is None else max(score, self.record)
+    def _validate(self) -> Verdict:
+        return validate(self.survey, GreedyController(self.problem, self.network.forward).act)
 
-    def _holds_up(self, score: float) -> bool:
+    def _review(self) -> None:
+        verdict = self._validate()
+        self.metrics["validation/return"] = verdict.score
+        self.schedule.observe(verdict.score, PROGRESS * self.survey.spread, verdict.perfect)
+        if self._holds_up(verdict):
+            self.best = self.network.weights()
+            self.record = max(verdict, self.record or verdict)
+
+    def _holds_up(self, verdict: Verdict) -> bool:
         """Near-ties go to the later network, whose ε is smaller and whose V is more accurate."""
-        return self.record is None or score >= self.record - RELAPSE * self.survey.spread
+        if self.record is None or verdict.perfect:
+            return True
+        tolerance = RELAPSE * self.survey.spread
+        return not self.record.perfect and verdict.score >= self.record.score - tolerance
 
     def state(self) -> dict[str, Any]:
         """All that `restore` needs to continue this run exactly."""
@@ -163,6 +150,7 @@ class Trainer:
             "optimisers": [{k: to_numpy(v) for k, v in o.state.items()} for o in self.optimisers],
             "pending": [list(map(to_numpy, batch)) for batch in self.pending],
             "schedule": asdict(self.schedule),
+            "record": self.record,
             "rng": self.rng.bit_generator.state,
             **{name: getattr(self, name) for name in _PLAIN},
         }
@@ -174,9 +162,10 @@ class Trainer:
             soap.state = {key: like(model, saved[key]) for key in soap.state}
         self.pending = [(like(model, x), like(model, y)) for x, y in state["pending"]]
         self.schedule = Schedule(**state["schedule"])
+        self.record = state["record"] and Verdict(*state["record"])
         self.rng.bit_generator.state = state["rng"]
         for name in _PLAIN:
             setattr(self, name, state[name])
 
 
-_PLAIN = ("walkers", "updates", "metrics", "best", "record", "validation_starts")
+_PLAIN = ("walkers", "updates", "metrics", "best")

@@ -36,7 +36,7 @@ class GreedyController:
 
     def control(self, x: Any) -> Array:
         """The greedy control u, (m,) or (B, m), in the problem's units."""
-        return self._query(x, self._control)
+        return self._query(x, self.act)
 
     def residual(self, x: Any) -> Array:
         """ρV - max_u [r + ∇V·f]. It is zero for the true V, and for wrong solutions too."""
@@ -51,22 +51,23 @@ class GreedyController:
     ) -> tuple[Array, Any]:
         """The greedy control as an element of the action space, as in stable-baselines3."""
         to_actions = self.problem.control_set.to_actions
-        return np.asarray(self._query(observation, lambda x: to_actions(self._control(x)))), state
+        return np.asarray(self._query(observation, lambda x: to_actions(self.act(x)))), state
 
     def simulate(
         self, x: Any, duration: float | None = None, dt: float | None = None
     ) -> Trajectory:
         """Run from the state x, by default for an episode at the problem's control interval."""
-        return simulate(self.problem, self._control, x, duration, dt)
+        return simulate(self.problem, self.act, x, duration, dt)
+
+    def act(self, x: Array, dt: float | None = None) -> Array:
+        """`control` with no checks, for a float64 batch in the box and a control interval dt."""
+        return greedy(self.problem, x, *self.value_function(x), dt or self.problem.dt)[0]
 
     def _value(self, x: Array) -> Array:
         v, domain = self.value_function(x)[0].copy(), self.problem.domain
         over = ((domain.clearance(x) == 0) & domain.terminal[:, None]).any((0, 2))
         v[over] = self.problem.payout(x[over])  # V may jump there, which no approximation shows
         return v
-
-    def _control(self, x: Array, dt: float | None = None) -> Array:
-        return greedy(self.problem, x, *self.value_function(x), dt or self.problem.dt)[0]
 
     def _residual(self, x: Array) -> Array:
         v, grad = self.value_function(x)

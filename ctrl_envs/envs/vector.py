@@ -65,7 +65,10 @@ class ControlVectorEnv(ProblemView, VectorEnv[Array, Array, Array]):
         live = ~stale  # in the default mode, the step after an ending is spent on the reset
         terminated = result.landing.ended & live
         truncated = (self._steps >= self._limit) & live & ~terminated
-        info: dict[str, Any] = {"wall_penalty": result.landing.penalty * live, "_wall_penalty": live}
+        info: dict[str, Any] = {
+            "wall_penalty": result.landing.penalty * live,
+            "_wall_penalty": live,
+        }
         self._done = terminated | truncated
         if self._mode is AutoresetMode.SAME_STEP and self._done.any():
             stale = self._done.copy()

@@ -8,6 +8,8 @@ import numpy as np
 from ctrl_envs.model.axes import Angle, Interval
 from ctrl_envs.model.checks import Array, finite_array
 
+SPREAD = 2.0  # as a feature, an Interval spans ±2
+
 
 def uniform(rng: np.random.Generator, low: Array, high: Array, count: int) -> Array:
     """Points in a box, (count, n). The first k are the same for any count."""
@@ -30,6 +32,8 @@ class Domain:
         self.periodic = self.edges[0] == "periodic"
         self.walls, self.terminal = self.edges == "wall", self.edges == "terminal"
         self.endings = self.terminal | (self.edges == "exit")
+        self._angles, self._others = np.flatnonzero(self.periodic), np.flatnonzero(~self.periodic)
+        self._gain = (SPREAD / self.half)[self._others, None]
         self._width = self.high - self.low
         self._period = self._width * self.periodic
         self._floor = np.where(self.periodic, -np.inf, self.low)
@@ -57,6 +61,20 @@ class Domain:
     def clearance(self, x: Array) -> Array:
         """Distances to the low and high ends, (2, B, n): negative outside, infinite for angles."""
         return np.array([x - self._floor, self._ceiling - x])
+
+    def features(self, x: Array) -> Array:
+        """Inputs for a network, (B, F): a constant, each angle's sine and cosine, and the rest."""
+        angles, others = x.T[self._angles], (x - self.middle).T[self._others] * self._gain
+        return np.concatenate([np.ones((1, len(x))), np.sin(angles), np.cos(angles), others]).T
+
+    def pull_back(self, features: Array, by_feature: Array) -> Array:
+        """Turn a gradient by the features, (B, F), into one by the state, (B, n)."""
+        k, z, by_z = len(self._angles), features.T, by_feature.T
+        sin, cos, others = slice(1, 1 + k), slice(1 + k, 1 + 2 * k), slice(1 + 2 * k, None)
+        by_state = np.empty((self.size, len(features)))
+        by_state[self._angles] = by_z[sin] * z[cos] - by_z[cos] * z[sin]
+        by_state[self._others] = by_z[others] * self._gain
+        return by_state.T
 
     def as_states(self, given: Any) -> tuple[Array, bool]:
         """Check a user's state, (n,), or batch, (B, n). Returns a batch, and whether it was one."""

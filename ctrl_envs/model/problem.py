@@ -63,7 +63,7 @@ class Problem:
         self.names = tuple(names or (f"x[{i}]" for i in range(self.domain.size)))
         if len(self.names) != self.domain.size:
             raise ValueError(f"names must name all {self.domain.size} states, got {names!r}")
-        self._survey()
+        self._try_out()
         self.dt = _round_down(0.02 / self.speed) if dt is None else positive("dt", dt)
         default = max(math.log(1000) / self.discount_rate, self.dt)
         self.duration = default if duration is None else positive("duration", duration)
@@ -112,7 +112,7 @@ class Problem:
         self.domain.as_starts(box.T)
         return box
 
-    def _survey(self) -> None:
+    def _try_out(self) -> None:
         """Try the user's functions all over the box, and take the problem's scales from them."""
         rng, domain, rho = np.random.default_rng(0), self.domain, self.discount_rate
         x, u = domain.sample(rng, PROBES), self.control_set.sample(rng, PROBES)
@@ -132,7 +132,7 @@ class Problem:
             )
         #: Half-widths of the box that a typical state crosses in a unit of time.
         self.speed = max(float(np.median(abs(f / domain.half).max(1))), rho)
-        #: The lowest and highest V that the rewards allow, as far as the survey saw.
+        #: The lowest and highest V that the rewards allow, at the states tried.
         self.value_bounds = float(levels.min()), float(levels.max())
         #: What it costs to push a half-width through a wall.
         self.wall_penalty = WALL_PENALTY * (float(np.ptp(levels)) or 1.0)

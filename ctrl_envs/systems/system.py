@@ -94,11 +94,13 @@ class System(ABC):
             else Interval(low, high, "exit")
             for i, (low, high) in enumerate(zip(lows, self.high, strict=True))
         ]
-        # Narrower bounds narrow the starts with them.
-        start = [
-            pair if isinstance(axis, Angle) else np.clip(pair, axis.low, axis.high).tolist()
-            for pair, axis in zip(self.start, states, strict=True)
-        ]
+        start = self.start
+        default: Any = self.__dataclass_fields__["start"].default
+        if np.array_equal(start, default):  # narrower bounds narrow the default starts
+            start = [
+                pair if isinstance(axis, Angle) else np.clip(pair, axis.low, axis.high).tolist()
+                for pair, axis in zip(start, states, strict=True)
+            ]
         top = self.max_control
         return Problem(
             dynamics=self.f,

@@ -1,4 +1,4 @@
-"""What training takes from the problem itself: where to look, and the scales of time and value."""
+"""What solvers take from the problem itself: where to look, and the scales of time and value."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from ctrl_envs.model.problem import Problem
 
 PROBES, PEAKS = 4096, 64
 FROM_START, FROM_PEAKS = 0.3, 0.4  # shares of births; the rest are anywhere in the box
-STRIDE = 0.05  # half-widths of the box that a typical walker moves in a step
+STRIDE = 0.05  # half-widths of the box that a typical state moves in a step
 
 
 class Survey:
@@ -18,7 +18,8 @@ class Survey:
         best_rate: That rate.
         top: The highest value that the rewards allow.
         spread: About how far below the top a typical state's value lies.
-        h: The walkers' time step.
+        rounding: A difference in value that is too small to mean anything.
+        h: A time step in which a typical state moves a short way.
     """
 
     def __init__(self, problem: Problem) -> None:
@@ -35,7 +36,7 @@ class Survey:
             self.peaks[new > heights], heights = moved[new > heights], np.maximum(new, heights)
         self.best_rate = float(heights.max())
 
-        # The step suits the states that walkers visit. The whole box would make it far too short.
+        # The step suits the states that training visits. The whole box would make it far too short.
         slopes = problem.f(self.births(rng, PROBES), problem.control_set.sample(rng, PROBES))
         speed = max(float(np.median(abs(slopes / domain.half).max(1))), rho)
         self.h = STRIDE / speed
@@ -47,11 +48,11 @@ class Survey:
         ending = 0.0
         if domain.endings.any():
             ending = np.ptp(problem.payout(domain.sample_edges(rng, PROBES, domain.endings)))
-        negligible = 1e-9 * (self.top - low)
-        self.spread = float(max(running * (running > negligible), ending) or self.top - low or 1)
+        self.rounding = 1e-12 * max(abs(self.top), abs(low))
+        self.spread = float(max(running * (running > self.rounding), ending) or self.top - low or 1)
 
     def births(self, rng: np.random.Generator, count: int) -> Array:
-        """States for new walkers: at the start, near a peak, or anywhere."""
+        """States to learn from: at the start, near a peak, or anywhere."""
         problem, domain = self.problem, self.problem.domain
         which, radius = rng.random((count, 1)), 10 ** rng.uniform(-2, -0.3, (count, 1))
         offsets = radius * domain.half * rng.uniform(-1, 1, (count, domain.size))

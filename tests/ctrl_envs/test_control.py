@@ -1,0 +1,131 @@
+"""The greedy controller and the evaluator, driven by closed forms rather than by a solver."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize
+
+from ctrl_envs import Choices, GreedyController, Interval, evaluate
+from ctrl_envs.model.controls import control_set
+from experiments.exact import CASES, two_exits
+from tests.support import Constant, line, run_episode
+
+
+def greedy_on(problem, value):
+    def with_gradient(x):
+        steps = 1e-6 * np.eye(x.shape[1])
+        return value(x), np.stack([value(x + e) - value(x - e) for e in steps], 1) / 2e-6
+
+    return GreedyController(problem, with_gradient)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_acting_on_the_exact_value_earns_it(name):
+    problem, value = CASES[name]()
+    controller = greedy_on(problem, value)
+    starts = problem.sample_starts(np.random.default_rng(3), 30)
+    earned = evaluate(controller, problem, 30, seed=3).discounted_returns
+    # An episode stops when the discount is 0.001.
+    assert_allclose(earned, value(starts), atol=3e-3)
+    assert np.median(abs(controller.residual(starts))) < 1e-6
+
+
+def test_a_trap_has_zero_residual_and_never_exits():
+    problem, _ = two_exits()
+    trap = greedy_on(problem, lambda x: np.minimum(0.3**-x, 2 * 0.3 ** (x - 1))[:, 0])
+    assert trap.simulate([0.5]).x[-1, 0] == pytest.approx(0.788, abs=0.02)
+
+
+def test_a_slight_overestimate_of_v_does_not_block_the_exit():
+    problem, value = two_exits()
+    run = greedy_on(problem, lambda x: value(x) + 0.02).simulate([0.5], dt=1e-3)
+    assert (run.t[-1], run.x[-1, 0]) == pytest.approx((0.5, 1))
+    assert run.t.shape == (len(run.x),) == (len(run.u),)
+
+
+def test_the_controller_does_not_push_into_a_wall():
+    controller = greedy_on(line(), lambda x: x[:, 0] + 1)
+    assert controller.control([[0.5], [1.0]]).tolist() == [[1], [0]]
+
+
+def test_v_is_the_exit_reward_on_a_terminal_edge():
+    controller = greedy_on(line("terminal", exit_reward=lambda x: -x), lambda x: x[:, 0] + 1)
+    assert controller.value([0.5, 1]).tolist() == [1.5, -1]
+
+
+def test_a_state_outside_the_box_counts_as_the_nearest_inside():
+    controller = greedy_on(*CASES["scalar_lqr"]())
+    assert controller.value([3]) == controller.value([1]) == pytest.approx(-2)
+    assert controller.control([3]) == pytest.approx([-2])
+
+
+def test_a_large_or_empty_query_keeps_its_shape():
+    problem, value = CASES["scalar_lqr"]()
+    controller, x = greedy_on(problem, value), np.linspace(-1, 1, 5000)
+    assert_allclose(controller.control(x)[:, 0], -2 * x, atol=1e-6)
+    assert controller.predict(np.empty((0, 1)))[0].shape == (0, 1)
+
+
+@given(st.integers(0, 10**6), st.integers(1, 3))
+def test_the_search_over_coupled_controls_matches_scipy(seed, m):
+    rng = np.random.default_rng(seed)
+    a, centre = rng.normal(size=(m, m)), rng.uniform(-2, 2, m)
+    curvature = a @ a.T + np.eye(m)
+
+    def objective(u):
+        return -np.log1p((((u - centre) @ curvature) * (u - centre)).sum(-1))
+
+    _, best = control_set([Interval(-1, 1)] * m).maximise(objective, 1)
+    reference = minimize(lambda u: -objective(u), np.zeros(m), bounds=[(-1, 1)] * m)
+    assert best[0] == pytest.approx(-reference.fun, abs=1e-4)
+
+
+def test_several_choices_make_one_discrete_space():
+    controls = control_set([Choices([0, 1]), Choices([5, 6, 7])])
+    u, _ = controls.maximise(lambda u: u[..., 0] - abs(u[..., 1] - 6), 1)
+    assert controls.space() == gym.spaces.Discrete(6)
+    assert controls.from_actions(controls.to_actions(u), (1,)).tolist() == [[1, 6]]
+
+
+def test_evaluate_matches_stepping_the_env():
+    env = gym.make("CartPoleSwingUp-CT-v0", dt=0.01)
+    result = evaluate(Constant(2), env, episodes=4, seed=7)
+    starts = env.unwrapped.problem.sample_starts(np.random.default_rng(7), 4)
+    totals, steps = np.transpose(
+        [run_episode(env, lambda x: 2, options={"state": x}) for x in starts]
+    )
+    assert_allclose(result.returns, totals)
+    assert_array_equal(np.ceil(result.durations / 0.01), steps)
+    assert steps.max() < 500
+    assert result.score == pytest.approx(totals.mean() / 0.01)
+
+
+def test_evaluate_is_seeded_and_honours_a_time_limit():
+    env = gym.make("Pendulum-CT-v0", max_episode_steps=10)
+    first, again, other = (evaluate(Constant(1), env, 3, seed) for seed in (0, 0, 1))
+    assert_array_equal(first.returns, again.returns)
+    assert (first.returns != other.returns).all()
+    assert_allclose(first.durations, 0.01)
+
+
+def test_evaluate_hands_an_agent_its_own_state_back():
+    class Counter:
+        def predict(self, x, state=None, episode_start=None, deterministic=False):
+            self.calls = (state or 0) + 1
+            return np.ones(len(x), int), self.calls
+
+    evaluate(agent := Counter(), gym.make("Pendulum-CT-v0", duration=0.02), 2)
+    assert agent.calls == 20
+
+
+def test_evaluate_refuses_what_it_would_misreport():
+    with pytest.raises(ValueError, match="shape"):
+        evaluate(Constant(1), gym.make("Pendulum-CT-v0", continuous=True), 3)
+    with pytest.raises(ValueError, match="ClipReward"):
+        evaluate(Constant(1), gym.wrappers.ClipReward(gym.make("Pendulum-CT-v0"), 0, 1))
+    for episodes in (0, 2.5, 10**12):
+        with pytest.raises(ValueError, match="episodes"):
+            evaluate(Constant(1), "Pendulum-CT-v0", episodes)

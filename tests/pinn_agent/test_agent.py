@@ -1,0 +1,227 @@
+"""The agent's contract with its callers and with stable-baselines3."""
+
+import random
+import tempfile
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import CheckpointCallback, EvalCallback, ProgressBarCallback
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from ctrl_envs import ControlEnv, evaluate
+from pinn_agent import HJBPINN, arrays, network
+from pinn_agent.schedule import CHECK_EVERY, Schedule
+from pinn_agent.trainer import UPDATES_PER_ROUND
+
+PENDULUM = "Pendulum-CT-v0"
+FIRST_CHECK = CHECK_EVERY * UPDATES_PER_ROUND
+STATES = np.random.default_rng(0).uniform(-3, 3, (20, 2))
+
+
+def small(env=PENDULUM, **arguments):
+    return HJBPINN(env, **{"seed": 0, "width": 16, "depth": 2} | arguments)
+
+
+def coarse(**options):
+    return gym.make(PENDULUM, dt=0.02, **options)
+
+
+def test_angles_are_periodic_before_and_after_training(pendulum):
+    x = [[np.pi, 1], [-np.pi, 1], [7 * np.pi, 1]]
+    for agent in (small(), pendulum):
+        assert np.ptp(agent.value(x)) < 1e-12
+        assert np.ptp(agent.predict(x)[0]) == 0
+
+
+def test_v_stays_within_what_the_rewards_allow(pendulum):
+    v = pendulum.value(pendulum.problem.domain.sample(np.random.default_rng(0), 20_000))
+    assert -0.13 < v.min() < v.max() < 2.02  # r lies in [-0.04, 1] and ρ is 0.5
+
+
+@pytest.mark.parametrize(
+    ("observation", "message"),
+    [
+        ([1.0, 0.0, 0.5], "cosine and sine"),
+        ([np.nan, 0], "NaN"),
+        ((np.zeros(2), {}), r"\(observation, info\) tuple"),
+        (np.zeros((2, 2, 2)), "shape"),
+        (["0", "1"], "real numbers"),
+    ],
+)
+def test_bad_observations_are_named(pendulum, observation, message):
+    for call in (pendulum.predict, pendulum.value, pendulum.gradient, pendulum.control):
+        with pytest.raises(ValueError, match=message):
+            call(observation)
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+def test_shapes_follow_sb3_and_rows_equal_single_calls(continuous):
+    agent = small(coarse(continuous=continuous)).learn(100)
+    rows, shape = [[1, -2], [3, 0]], agent.action_space.shape
+    singles = [agent.predict(row)[0] for row in rows]
+    assert all(a.shape == shape and agent.action_space.contains(a) for a in singles)
+    assert isinstance(singles[0], np.ndarray)
+    assert agent.predict(rows[:1])[0].shape == (1, *shape)
+    frozen = np.array(rows, float)
+    frozen.flags.writeable = False
+    for batch in (rows, np.float32(rows), np.asfortranarray(rows), torch.tensor(rows), frozen):
+        assert_array_equal(agent.predict(batch)[0], singles)
+        assert_allclose(agent.value(batch), [agent.value(row) for row in rows], rtol=1e-12)
+    assert (agent.gradient(rows[0]).shape, agent.control(rows).shape) == ((2,), (2, 1))
+
+
+def test_everything_works_in_inference_mode():
+    with torch.inference_mode():
+        agent = small().learn(5)
+        agent.predict([0, 1])
+    assert_array_equal(agent.learn(5).value(STATES), small().learn(10).value(STATES))
+
+
+def test_global_state_is_left_alone(tmp_path, monkeypatch):
+    def snapshot():
+        generators = random.getstate(), np.random.get_state()[1:3], torch.get_rng_state()  # noqa: NPY002
+        flat = generators[0], generators[1][0].tolist(), generators[1][1], generators[2].tolist()
+        return flat, torch.get_default_dtype(), torch.get_num_threads()
+
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    before = snapshot()
+    small().learn(FIRST_CHECK).save(tmp_path / "agent")
+    HJBPINN.load(tmp_path / "agent").predict([0, 1])
+    assert snapshot() == before
+    assert [path.name for path in tmp_path.iterdir()] == ["agent.zip"]
+
+
+def test_the_seed_decides_the_run():
+    first, again, other = (small(seed=seed).learn(40).value(STATES) for seed in (1, 1, 2))
+    assert_array_equal(first, again)
+    assert (first != other).all()
+
+
+def test_training_on_tensors_matches_numpy(monkeypatch):
+    """Other devices take this path."""
+    expected = small().learn(5).value(STATES)
+    agent = small()
+    monkeypatch.setattr(
+        network, "view", lambda t: t.detach() if t.dtype == torch.float32 else arrays.view(t)
+    )
+    agent._trainer.restore(agent._trainer.state())
+    assert isinstance(agent._trainer.optimisers[0].state["mean"], torch.Tensor)
+    # Loose, because the basis of a nearly singular covariance depends on rounding.
+    assert_allclose(agent.learn(5).value(STATES), expected, atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: "Pendulum-v1", "does not expose its dynamics.*Problem"),
+        (lambda: gym.wrappers.TransformReward(coarse(), lambda r: -r), "TransformReward.*Remove"),
+        (lambda: Monitor(gym.wrappers.RepeatAction(coarse(), 2)), "RepeatAction"),
+        (lambda: VecNormalize(DummyVecEnv([coarse])), "VecNormalize"),
+        (lambda: DummyVecEnv([lambda: gym.wrappers.ClipReward(coarse(), 0, 1)]), "ClipReward"),
+    ],
+)
+def test_envs_that_hide_or_change_the_model_are_refused(make, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        HJBPINN(make())
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"width": 10**9}, {"depth": 1}, {"learning_rate": 0}, {"device": "cuda:99"}]
+)
+def test_bad_settings_are_named(arguments):
+    with pytest.raises(ValueError, match=next(iter(arguments))):
+        small(**arguments)
+
+
+def test_sb3_callbacks_and_evaluation(tmp_path, monkeypatch):
+    agent = small(DummyVecEnv([lambda: Monitor(coarse())]))
+    evaluation = EvalCallback(
+        Monitor(coarse()), n_eval_episodes=1, eval_freq=25, best_model_save_path=tmp_path, verbose=0
+    )
+    callbacks = [CheckpointCallback(20, tmp_path), evaluation, ProgressBarCallback()]
+    assert isinstance(agent.learn(50, callbacks), BaseAlgorithm)
+    assert HJBPINN.load(tmp_path / "rl_model_40_steps.zip").num_timesteps == 40
+    assert HJBPINN.load(tmp_path / "best_model").num_timesteps in (25, 50)
+    monkeypatch.setattr(ControlEnv, "step", None)  # training never steps the env
+    assert agent.learn(5, reset_num_timesteps=False).num_timesteps == 55
+    assert agent.learn(5).num_timesteps == 5
+
+
+def test_evaluate_policy_agrees_with_evaluate(pendulum):
+    env = coarse(start=[(2, 2), (0, 0)])
+    mean, _ = evaluate_policy(pendulum, Monitor(env), 1)
+    assert mean == pytest.approx(evaluate(pendulum, env, 1).returns[0], rel=1e-4)
+
+
+def test_a_callback_or_the_clock_stops_training():
+    assert small().learn(callback=lambda local, _: local["done"] < 7).num_timesteps == 7
+    assert not small().learn(time_limit=1e-9).finished
+
+
+def test_ctrl_c_leaves_a_usable_agent(tmp_path):
+    def interrupt(local, _):
+        if local["done"] == 50:
+            raise KeyboardInterrupt
+        return True
+
+    agent = small()
+    with pytest.raises(KeyboardInterrupt):
+        agent.learn(callback=interrupt)
+    agent.save(tmp_path / "agent")
+    resumed = HJBPINN.load(tmp_path / "agent").learn(20)
+    assert_array_equal(resumed.value(STATES), small().learn(70).value(STATES))
+
+
+@pytest.mark.parametrize("ruin", [-1, np.nan])
+def test_the_best_network_outlives_a_relapse(ruin):
+    agent = HJBPINN(PENDULUM, seed=0).learn(FIRST_CHECK)
+    good = agent.value(STATES)
+    agent._trainer.network.perceptron().last[...] *= ruin
+    try:
+        agent.learn(1)
+    except (ValueError, FloatingPointError):
+        assert np.isnan(ruin)
+    assert_array_equal(agent.value(STATES), good)
+
+
+def test_the_schedule_waits_for_a_plateau_and_ends_at_zero_viscosity():
+    def run(score):
+        schedule, noises = Schedule(states=2), []
+        while not schedule.finished:
+            noises.append(schedule.noise)
+            schedule.rounds += 1
+            if schedule.rounds % CHECK_EVERY == 0:
+                schedule.observe(score(schedule.rounds), 0.5, perfect=False)
+        assert noises == sorted(noises, reverse=True)
+        assert noises[0] > noises[-10] == 0
+        return schedule.explored, schedule.rounds
+
+    assert run(lambda rounds: 0) == (60, 140)
+    assert run(lambda rounds: min(rounds, 80)) == (120, 240)
+    assert run(lambda rounds: rounds) == (240, 480)
+
+
+def test_tensorboard_shows_the_run_and_continues_it(tmp_path):
+    small(tensorboard_log=tmp_path / "runs").learn(FIRST_CHECK).save(tmp_path / "agent")
+    HJBPINN.load(tmp_path / "agent").learn(2 * UPDATES_PER_ROUND, reset_num_timesteps=False)
+    (run,) = (tmp_path / "runs").iterdir()
+    events = EventAccumulator(str(run)).Reload()
+    assert set(events.Tags()["images"]) == {"maps/value", "maps/control", "maps/residual"}
+    assert [event.step for event in events.Scalars("validation/return")] == [FIRST_CHECK]
+    steps = [UPDATES_PER_ROUND * (k + 1) for k in range(CHECK_EVERY + 2)]
+    for tag in ("loss/regression", "loss/integral_residual", "train/epsilon"):
+        assert [event.step for event in events.Scalars(tag)] == steps
+
+
+@pytest.mark.parametrize("terminal", [False, True])
+def test_the_progress_bar_shows_only_in_a_terminal(capsys, monkeypatch, terminal):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: terminal)
+    small().learn(40)
+    assert ("40/40" in capsys.readouterr().err) == terminal

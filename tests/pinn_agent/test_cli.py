@@ -1,0 +1,53 @@
+import re
+
+import pytest
+from PIL import Image
+
+from pinn_agent import HJBPINN
+from pinn_agent.cli import main
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch, pendulum):
+    monkeypatch.chdir(tmp_path)
+    pendulum.save("agent")
+
+
+def test_train_saves_and_never_replaces_a_file_unasked(capsys):
+    command = ["train", "Pendulum-CT-v0", "--set", "dt=0.02", "--time-limit", "0.2"]
+    main(command)
+    assert re.search(r"stopped early.*\nscore \d+", capsys.readouterr().out)
+    assert HJBPINN.load("Pendulum-CT-v0.zip").problem.dt == 0.02
+    with pytest.raises(SystemExit):
+        main(command)
+    assert "exists" in capsys.readouterr().err
+
+
+def test_score_at_another_control_interval(capsys):
+    main(["score", "agent", "--dt", "0.01", "--episodes", "50"])
+    assert 370 < int(capsys.readouterr().out.split()[1]) < 430
+
+
+def test_film_plays_in_real_time():
+    main(["film", "agent", "--start", "-3", "0", "--duration", "1"])
+    with Image.open("agent.gif") as film:
+        assert (film.n_frames, film.info["duration"]) == (26, 40)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("train Pendulum-v1", "invalid choice"),
+        ("train Pendulum-CT-v0 --set mass=heavy", "NAME=JSON"),
+        ("train Pendulum-CT-v0 --out agent.zip/inside", "agent.zip"),
+        ("score missing", "missing.zip"),
+        ("film agent --out film.mp4", ".gif"),
+        ("film agent --start 1", "shape"),
+        ("film agent --duration 1e6", "limited"),
+    ],
+)
+def test_mistakes_get_a_message_and_no_traceback(capsys, command, message):
+    with pytest.raises(SystemExit) as stop:
+        main(command.split())
+    assert stop.value.code == 2
+    assert message in capsys.readouterr().err

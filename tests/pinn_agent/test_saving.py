@@ -1,0 +1,173 @@
+"""Saved files: whole, exact, and inert."""
+
+import io
+import json
+import pickle
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from stable_baselines3 import PPO
+
+from pinn_agent import HJBPINN
+from tests.pinn_agent.test_agent import FIRST_CHECK, PENDULUM, STATES, small
+from tests.support import line
+
+
+@pytest.fixture
+def saved(tmp_path):
+    small().learn(10).save(tmp_path / "agent")
+    return tmp_path / "agent.zip"
+
+
+def rewrite(path, edit):
+    """Apply `edit` to the index and the members of an archive."""
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    index = json.loads(members["agent.json"])
+    edit(index, members)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in (members | {"agent.json": json.dumps(index)}).items():
+            archive.writestr(name, data)
+
+
+def test_a_loaded_agent_is_the_same_agent(pendulum):
+    pendulum.save(buffer := io.BytesIO())
+    loaded = HJBPINN.load(buffer)
+    assert_array_equal(loaded.gradient(STATES), pendulum.gradient(STATES))
+    assert (loaded.num_timesteps, loaded.finished) == (pendulum.num_timesteps, True)
+
+
+def test_a_tasks_options_are_saved(tmp_path):
+    small(gym.make(PENDULUM, mass=np.float32(2), dt=0.01, continuous=True)).save(tmp_path / "a")
+    agent = HJBPINN.load(tmp_path / "a")
+    assert (agent.problem.dt, agent.action_space.shape) == (0.01, (1,))
+    assert agent.problem.f(np.zeros((1, 2)), np.ones((1, 1)))[0, 1] == 1.5
+
+
+def test_a_file_of_format_1_opens_and_resumes():
+    folder = Path(__file__).parent / "saved"
+    agent, expected = HJBPINN.load(folder / "format-1.zip"), np.loadtxt(folder / "format-1.csv")
+    assert_allclose(agent.value(expected[:, :2]), expected[:, 2], rtol=1e-9)
+    assert agent.learn(40, reset_num_timesteps=False).num_timesteps == 710
+
+
+def test_a_run_resumed_in_a_new_process_is_the_unbroken_run(tmp_path):
+    unbroken = small().learn()
+    half = unbroken.num_timesteps // 2 + 5  # in the middle of a round
+    small().learn(half).save(tmp_path / "half")
+    code = (
+        "from pinn_agent import HJBPINN\n"
+        "HJBPINN.load('half').learn(reset_num_timesteps=False).save('whole')"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    resumed = HJBPINN.load(tmp_path / "whole")
+    assert resumed.num_timesteps == unbroken.num_timesteps > 2 * FIRST_CHECK
+    for name, weight in unbroken.get_parameters()["policy"].items():
+        assert_array_equal(resumed.get_parameters()["policy"][name], weight)
+    assert resumed.learn(10).epsilon > 0  # a finished run starts its schedule again
+
+
+def test_load_on_an_instance_warns_and_set_parameters_loads_in_place(saved):
+    agent, expected = small(seed=1), HJBPINN.load(saved)
+    with pytest.warns(UserWarning, match="set_parameters"):
+        agent.load(saved)
+    for source in (saved, expected.get_parameters()):
+        agent = small(seed=1)
+        agent.set_parameters(source)
+        assert_array_equal(agent.learn(0).value(STATES), expected.value(STATES))
+    with pytest.raises(ValueError, match="shapes"):
+        small(width=8).set_parameters(saved)
+
+
+@pytest.mark.parametrize(
+    ("task", "options", "message"),
+    [
+        ("CartPole-CT-v0", {}, "state bounds"),
+        (PENDULUM, {"mass": 1.01}, "dynamics"),
+        (PENDULUM, {"continuous": True}, "controls"),
+        (PENDULUM, {"discount_rate": 1}, "discount rate"),
+    ],
+)
+def test_another_problem_is_refused(saved, task, options, message):
+    env = gym.make(task, **options)
+    with pytest.raises(ValueError, match=message):
+        HJBPINN.load(saved, env)
+    with pytest.raises(ValueError, match=message):
+        small().set_env(env)
+    with pytest.raises(ValueError, match=message):
+        small(env).set_parameters(saved)
+
+
+def test_another_control_interval_is_the_same_problem(saved):
+    assert HJBPINN.load(saved, gym.make(PENDULUM, dt=0.01)).problem.dt == 0.01
+
+
+def test_a_users_problem_is_asked_for_and_recognised(tmp_path):
+    agent, path = small(line()).learn(5), tmp_path / "line"
+    agent.save(path)
+    assert HJBPINN.load(path, line()).value([0.3]) == agent.value([0.3])
+    with pytest.raises(ValueError, match="pass that Problem"):
+        HJBPINN.load(path)
+    with pytest.raises(ValueError, match="reward"):
+        HJBPINN.load(path, line(reward=lambda x, u: x**2))
+
+
+def test_damaged_and_foreign_files_are_named(saved, tmp_path):
+    data = saved.read_bytes()
+    middle = data.index(b"NUMPY", len(data) // 2) + 125
+    for broken in (data[: len(data) // 2], b"", data[:middle] + b"oops" + data[middle + 4 :]):
+        saved.write_bytes(broken)
+        with pytest.raises(ValueError, match=r"cannot load .*agent\.zip"):
+            HJBPINN.load(saved)
+    PPO("MlpPolicy", PENDULUM, device="cpu").save(tmp_path / "ppo")
+    with pytest.raises(ValueError, match="by stable-baselines3"):
+        HJBPINN.load(tmp_path / "ppo")
+    with pytest.raises(FileNotFoundError):
+        HJBPINN.load(tmp_path / "missing")
+
+
+def test_a_newer_format_asks_for_an_upgrade(saved):
+    rewrite(saved, lambda index, _: index.update(version=99))
+    with pytest.raises(ValueError, match="upgrade"):
+        HJBPINN.load(saved)
+
+
+def test_loading_runs_no_code(saved, tmp_path, monkeypatch):
+    marker = tmp_path / "ran"
+
+    class Payload:
+        def __reduce__(self):
+            return marker.touch, ()
+
+    (tmp_path / "planted.py").write_text(f"open({str(marker)!r}, 'w')")
+    monkeypatch.syspath_prepend(tmp_path)
+    np.save(pickled := io.BytesIO(), np.array([Payload()]), allow_pickle=True)
+    original = saved.read_bytes()
+    for edit in (
+        lambda _, members: members.update({"0.npy": pickled.getvalue()}),
+        lambda _, members: members.update({"0.npy": pickle.dumps(Payload())}),
+        lambda index, _: index["contents"]["problem"]["recipe"].update(task="planted:Env-v0"),
+    ):
+        saved.write_bytes(original)
+        rewrite(saved, edit)
+        with pytest.raises(ValueError, match="cannot load"):
+            HJBPINN.load(saved)
+    assert not marker.exists()
+
+
+def test_a_kill_during_save_leaves_the_earlier_file_whole(saved):
+    before = saved.read_bytes()
+    code = (
+        "import os, sys, numpy\n"
+        "from pinn_agent import HJBPINN\n"
+        "agent, numpy.save = HJBPINN('Pendulum-CT-v0'), lambda *a, **k: os._exit(9)\n"
+        "agent.save(sys.argv[1])"
+    )
+    assert subprocess.run([sys.executable, "-c", code, saved]).returncode == 9
+    assert saved.read_bytes() == before
