@@ -1,6 +1,5 @@
 """The solver as a stable-baselines3 algorithm."""
 
-import math
 import os
 import sys
 import time
@@ -19,12 +18,12 @@ from ctrl_envs.envs.resolve import ProblemLike, as_env, as_problem
 from ctrl_envs.files.archive import File, intact, read_archive, write_archive
 from ctrl_envs.files.identity import check_same, describe, recover_env
 from ctrl_envs.files.loader import loader
-from ctrl_envs.model.checks import positive, whole
+from ctrl_envs.model.checks import ceilings, whole
 from pinn_agent.arrays import choose_device
 from pinn_agent.network import ValueNetwork
 from pinn_agent.progress import ProgressBar, record_maps, someone_is_watching
 from pinn_agent.settings import Settings
-from pinn_agent.trainer import Trainer
+from pinn_agent.trainer import BATCH, Trainer
 
 KIND = "HJBPINN"
 MAPS_EVERY = 100  # rounds
@@ -84,6 +83,11 @@ class HJBPINN(GreedyController, BaseAlgorithm):
         return self._trainer.epsilon
 
     @property
+    def simulated_steps(self) -> int:
+        """How many steps of the dynamics the network has learned from."""
+        return self._trainer.updates * BATCH
+
+    @property
     def finished(self) -> bool:
         """Whether training has run its whole schedule, rather than stopping on a limit."""
         return self._trainer.schedule.finished
@@ -113,14 +117,11 @@ class HJBPINN(GreedyController, BaseAlgorithm):
             time_limit: A ceiling in seconds.
         """
         trainer = self._trainer
-        limit = (
-            math.inf if total_timesteps is None else whole("total_timesteps", total_timesteps, 0)
-        )
-        seconds = math.inf if time_limit is None else positive("time_limit", time_limit)
+        limit, deadline = ceilings(total_timesteps, time_limit)
         log_interval = None if log_interval is None else whole("log_interval", log_interval)
         if self.finished and limit:
             trainer.restart()
-        deadline, done = time.monotonic() + seconds, 0
+        done = 0
         expected = trainer.updates_left if total_timesteps is None else int(limit)
         total_timesteps, callback = self._begin(
             expected, callback, reset_num_timesteps, tb_log_name

@@ -13,7 +13,17 @@ from ctrl_envs.model.problem import Problem
 # V and ∇V on a batch of states in the box: (B, n) -> (B,) and (B, n).
 ValueFunction = Callable[[Array], tuple[Array, Array]]
 
-CHUNK = 2048  # states at a time, which bounds the memory of a large query
+CHUNK = 512  # states at a time: this bounds memory, and stays in the cache
+
+
+def query(problem: Problem, given: Any, answer: Callable[[Array], Array]) -> Array:
+    """Check a user's state or batch, and apply to it a function that takes batches in the box."""
+    domain = problem.domain
+    x, batched = domain.as_states(given)
+    if not len(x):
+        return answer(domain.middle[None])[:0]
+    parts = [answer(domain.confine(x[i : i + CHUNK])) for i in range(0, len(x), CHUNK)]
+    return np.concatenate(parts) if batched else parts[0][0]
 
 
 class GreedyController:
@@ -28,19 +38,19 @@ class GreedyController:
 
     def value(self, x: Any) -> Array:
         """V(x), the discounted return from x."""
-        return self._query(x, self._value)
+        return query(self.problem, x, self._value)
 
     def gradient(self, x: Any) -> Array:
         """∇V(x), in the problem's units."""
-        return self._query(x, lambda x: self.value_function(x)[1])
+        return query(self.problem, x, lambda x: self.value_function(x)[1])
 
     def control(self, x: Any) -> Array:
         """The greedy control u, (m,) or (B, m), in the problem's units."""
-        return self._query(x, self.act)
+        return query(self.problem, x, self.act)
 
     def residual(self, x: Any) -> Array:
         """ρV - max_u [r + ∇V·f]. It is zero for the true V, and for wrong solutions too."""
-        return self._query(x, self._residual)
+        return query(self.problem, x, self._residual)
 
     def predict(
         self,
@@ -51,7 +61,8 @@ class GreedyController:
     ) -> tuple[Array, Any]:
         """The greedy control as an element of the action space, as in stable-baselines3."""
         to_actions = self.problem.control_set.to_actions
-        return np.asarray(self._query(observation, lambda x: to_actions(self.act(x)))), state
+        action = query(self.problem, observation, lambda x: to_actions(self.act(x)))
+        return np.asarray(action), state
 
     def simulate(
         self, x: Any, duration: float | None = None, dt: float | None = None
@@ -72,11 +83,3 @@ class GreedyController:
     def _residual(self, x: Array) -> Array:
         v, grad = self.value_function(x)
         return self.problem.discount_rate * v - greedy(self.problem, x, v, grad, self.problem.dt)[1]
-
-    def _query(self, given: Any, answer: Callable[[Array], Array]) -> Array:
-        domain = self.problem.domain
-        x, batched = domain.as_states(given)
-        if not len(x):
-            return answer(domain.middle[None])[:0]
-        parts = [answer(domain.confine(x[i : i + CHUNK])) for i in range(0, len(x), CHUNK)]
-        return np.concatenate(parts) if batched else parts[0][0]

@@ -4,7 +4,6 @@ from dataclasses import asdict, fields
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from ctrl_envs.model.checks import Array, finite_array
 from ctrl_envs.model.controls import FiniteControls
@@ -85,9 +84,6 @@ class ProblemView:
         batch = np.broadcast_shapes(x.shape[:-1], u.shape[:-1])
         x, u = np.broadcast_to(x, (*batch, n)), np.broadcast_to(u, (*batch, m))
         return x.reshape(-1, n), u.reshape(-1, m), batch
-
-    def _state_space(self) -> spaces.Box:
-        return spaces.Box(self.low, self.high, dtype=np.float64)
 
     def _starts(
         self, rng: np.random.Generator, count: int, options: dict[str, Any] | None

@@ -28,7 +28,7 @@ class ControlEnv(ProblemView, gym.Env[Array, Any]):
 
     def __init__(self, task: Problem | str, render_mode: str | None = None, **options: Any) -> None:
         self._adopt(task, render_mode, options)
-        self.observation_space = self._state_space()
+        self.observation_space = self.problem.domain.space()
         self.action_space = self.problem.control_set.space()
         self._x: Array | None = None
         self._window: Window | None = None

@@ -30,7 +30,7 @@ class ControlVectorEnv(ProblemView, VectorEnv[Array, Array, Array]):
         self._adopt(task, render_mode, options)
         self.metadata["autoreset_mode"] = self._mode = AutoresetMode(autoreset_mode)
         self.num_envs = whole("num_envs", num_envs)
-        self.single_observation_space = self._state_space()
+        self.single_observation_space = self.problem.domain.space()
         self.single_action_space = self.problem.control_set.space()
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)

@@ -1,6 +1,7 @@
 """Checks on what users pass in, each with an error that names the cause."""
 
 import math
+import time
 from numbers import Integral, Real
 from typing import Any
 
@@ -27,6 +28,13 @@ def whole(name: str, value: Any, least: int = 1) -> int:
     if (not isinstance(value, Integral) and finite(name, value) % 1) or value < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}")
     return int(value)
+
+
+def ceilings(total_timesteps: Any, time_limit: Any) -> tuple[float, float]:
+    """`learn`'s limits, as a count and a deadline on `time.monotonic`. None means infinity."""
+    count = math.inf if total_timesteps is None else whole("total_timesteps", total_timesteps, 0)
+    seconds = math.inf if time_limit is None else positive("time_limit", time_limit)
+    return count, time.monotonic() + seconds
 
 
 def finite_array(name: str, value: Any) -> Array:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from ctrl_envs.model.axes import Angle, Interval
 from ctrl_envs.model.checks import Array, finite_array
@@ -38,6 +39,9 @@ class Domain:
         self._period = self._width * self.periodic
         self._floor = np.where(self.periodic, -np.inf, self.low)
         self._ceiling = np.where(self.periodic, np.inf, self.high)
+
+    def space(self) -> spaces.Box:
+        return spaces.Box(self.low, self.high, dtype=np.float64)
 
     def sample(self, rng: np.random.Generator, count: int) -> Array:
         return uniform(rng, self.low, self.high, count)

@@ -32,7 +32,7 @@ class Landing(NamedTuple):
 class Step(NamedTuple):
     landing: Landing
     rate: Array  # the mean reward rate along the step
-    h: float
+    h: float | Array
 
     @property
     def reward(self) -> Array:
@@ -47,18 +47,19 @@ class Step(NamedTuple):
         return lost / rho * self.rate + (1 - lost) * payout - penalty
 
 
-def step(problem: Problem, x: Array, u: Array, h: float, method: Method = RK4) -> Step:
-    """Hold the controls u, (B, m), for a time h from the states x, (B, n)."""
+def step(problem: Problem, x: Array, u: Array, h: float | Array, method: Method = RK4) -> Step:
+    """Hold the controls u, (B, m), from the states x, (B, n), for a time h: a number or (B,)."""
+    span = h[:, None] if isinstance(h, np.ndarray) else h
     slope = slopes = rates = 0.0 * x[:, :1]
     for node, weight in zip(*method, strict=True):
         # The user's functions need only make sense inside the box.
-        stage = problem.domain.confine(x + node * h * slope) if node else x
+        stage = problem.domain.confine(x + node * span * slope) if node else x
         slope = problem.f(stage, u)
         if weight:
             slopes = slopes + weight * slope
             rates = rates + weight * problem.r(stage, u)[:, None]
     total = sum(method.weights)
-    free, rate = x + h / total * slopes, rates[:, 0] / total
+    free, rate = x + span / total * slopes, rates[:, 0] / total
     if not np.isfinite(free.sum() + rate.sum()):
         row = np.isfinite(free.sum(1) + rate).argmin()
         name = "reward" if np.isfinite(free[row]).all() else "dynamics"

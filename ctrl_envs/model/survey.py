@@ -19,6 +19,7 @@ class Survey:
         top: The highest value that the rewards allow.
         spread: About how far below the top a typical state's value lies.
         rounding: A difference in value that is too small to mean anything.
+        speed: Half-widths of the box that a typical state crosses in a unit of time.
         h: A time step in which a typical state moves a short way.
     """
 
@@ -38,7 +39,7 @@ class Survey:
 
         # The step suits the states that training visits. The whole box would make it far too short.
         slopes = problem.f(self.births(rng, PROBES), problem.control_set.sample(rng, PROBES))
-        speed = max(float(np.median(abs(slopes / domain.half).max(1))), rho)
+        self.speed = speed = max(float(np.median(abs(slopes / domain.half).max(1))), rho)
         self.h = STRIDE / speed
 
         low, high = problem.value_bounds

@@ -1,0 +1,52 @@
+# Each target sets up .venv first if it has to. Python 3.11 or later is all that is needed.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# For the experiments: CLUSTER=tcp://host:port runs their jobs on Dask.
+RUNNER := $(if $(CLUSTER),--cluster "$(CLUSTER)")
+
+.PHONY: demo test lint accept compare intervals grid
+
+demo: .venv/base  ## Train the pendulum, print its score and film it
+	$(BIN)/hjb-pinn train Pendulum-CT-v0 --out results/pendulum.zip --logdir runs
+	$(BIN)/hjb-pinn film results/pendulum.zip --start 3.14 0 --out results/pendulum.gif
+
+test: .venv/dev
+	$(BIN)/python -m pytest --numprocesses 2
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+accept: .venv/dev  ## The checks that are too slow for CI
+	$(BIN)/python -m pytest --numprocesses 2 -m accept
+	$(BIN)/python -m experiments.targets $(RUNNER)
+
+compare: .venv/$(if $(CLUSTER),dev,base)  ## Every agent on every task; FULL=1 for the full run
+	$(BIN)/python -m experiments.compare $(if $(filter-out 0,$(FULL)),--full) $(RUNNER)
+
+intervals: .venv/$(if $(CLUSTER),dev,base)  ## Score against the control interval
+	$(BIN)/python -m experiments.intervals $(RUNNER)
+
+grid: .venv/benchmark  ## GridDP's score against its size, and its speed against Drake's
+	$(BIN)/python -m experiments.grid_size $(RUNNER)
+	$(BIN)/python -m experiments.grid_speed $(RUNNER)
+
+# On Linux, plain "torch" is a CUDA build of several gigabytes. The CPU build comes from wherever
+# pip already looks if it is there, and otherwise from PyTorch's own index.
+.venv/base: setup.cfg constraints.txt
+	$(PYTHON) -m venv .venv
+	$(PIP) --no-deps "$$(grep ^torch== constraints.txt)+cpu" 2>/dev/null || \
+		$(PIP) --no-deps torch --index-url https://download.pytorch.org/whl/cpu
+	$(PIP) --editable ".[experiments]"
+	touch $@
+
+.venv/dev: .venv/base
+	$(PIP) --editable ".[dev,cluster]"
+	touch $@
+
+.venv/benchmark: .venv/dev
+	$(PIP) --editable ".[benchmark]"
+	touch $@
