@@ -15,10 +15,10 @@ from threadpoolctl import threadpool_limits
 
 from ctrl_envs import GreedyController
 from ctrl_envs.envs.resolve import ProblemLike, as_env, as_problem
-from ctrl_envs.files.archive import File, intact, read_archive, write_archive
-from ctrl_envs.files.identity import check_same, describe, recover_env
+from ctrl_envs.files.archive import File, intact, write_archive
+from ctrl_envs.files.identity import check_same, describe, read_agent
 from ctrl_envs.files.loader import loader
-from ctrl_envs.model.checks import ceilings, whole
+from ctrl_envs.model.checks import ceilings, configure, whole
 from pinn_agent.arrays import choose_device
 from pinn_agent.network import ValueNetwork
 from pinn_agent.progress import ProgressBar, record_maps, someone_is_watching
@@ -53,7 +53,7 @@ class HJBPINN(GreedyController, BaseAlgorithm):
         device: torch.device | str = "auto",
         **settings: Any,
     ) -> None:
-        self.settings = Settings(**settings)
+        self.settings = configure(Settings, settings)
         env = as_env(env)
         self.problem = as_problem(env)
         BaseAlgorithm.__init__(
@@ -186,7 +186,8 @@ class HJBPINN(GreedyController, BaseAlgorithm):
 
     def set_env(self, env: ProblemLike, force_reset: bool = True) -> None:
         """Move to another env of the same problem. Its dt, duration and starts may differ."""
-        env, state = recover_env(describe(self.env), env), self._state()
+        env, state = as_env(env), self._state()
+        check_same(describe(self.env), as_problem(env))
         super().set_env(env, force_reset)
         self.problem = as_problem(env)
         self._setup_model()
@@ -203,10 +204,7 @@ class HJBPINN(GreedyController, BaseAlgorithm):
             given = load_path_or_dict["policy"]
             weights = {name: torch.as_tensor(v).numpy(force=True) for name, v in given.items()}
         else:
-            saved = read_archive(load_path_or_dict, KIND)
-            with intact(load_path_or_dict):
-                check_same(saved["problem"], self.problem)
-                weights = saved["policy"]
+            weights = read_agent(load_path_or_dict, KIND, self.problem)[0]["policy"]
         self.policy.set_weights(weights if exact_match else self.policy.weights() | weights)
         self._trainer.adopt(self.policy.weights())
 
@@ -233,12 +231,11 @@ class HJBPINN(GreedyController, BaseAlgorithm):
             device: For further training.
             arguments: Replace the saved ones, such as `tensorboard_log`.
         """
-        saved = read_archive(path, KIND)
-        with intact(path):
-            env, arguments = recover_env(saved["problem"], env), {**saved["arguments"], **arguments}
-        agent = cls(env, device=device, **arguments)
+        saved, env = read_agent(path, KIND, env)
+        agent = cls(env, device=device, **saved["arguments"] | arguments)
         with intact(path):
             agent._restore(saved)
+        agent.set_random_seed(arguments.get("seed"))
         return agent
 
     def _state(self) -> dict[str, Any]:

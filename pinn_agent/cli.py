@@ -11,7 +11,7 @@ import numpy as np
 
 from ctrl_envs import TASKS, ControlEnv, evaluate
 from ctrl_envs.drawing.film import check_film, film
-from ctrl_envs.envs.resolve import layers
+from ctrl_envs.envs.resolve import recipe_of
 from ctrl_envs.files.archive import archive_path
 from ctrl_envs.files.atomic import check_writable
 from pinn_agent.agent import HJBPINN
@@ -35,7 +35,7 @@ def train(args: argparse.Namespace) -> None:
 def score(args: argparse.Namespace) -> None:
     agent = HJBPINN.load(args.agent)
     if args.dt is not None:
-        agent.set_env(ControlEnv(**layers(agent.env)[-1].recipe | {"dt": args.dt}))
+        agent.set_env(ControlEnv(**(recipe_of(agent.env) or {}) | {"dt": args.dt}))
     print(evaluate(agent, agent.problem, args.episodes, args.seed))
 
 

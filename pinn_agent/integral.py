@@ -81,12 +81,3 @@ def lambda_returns(paths: Paths) -> tuple[Array, Array]:
         returns[t] = paths.gain[t] + paths.discount[t] * future
         reliance[t] = paths.discount[t] * (1 - keep[t] + keep[t] * reliance[t + 1])
     return returns[:-1], reliance[:-1]
-
-
-def constant_error(gaps: Array, reliance: Array, weights: Array) -> Array:
-    """The constant to add to V that would close the mean gap to its returns (MacQueen 1966).
-
-    Such an error passes almost whole into the returns, so with little discounting it would
-    otherwise take hundreds of rounds to fade.
-    """
-    return (weights * gaps).sum() / (weights * (1 - reliance)).sum()

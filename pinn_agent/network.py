@@ -63,7 +63,7 @@ class Perceptron:
 
 
 class ValueNetwork(nn.Module):
-    """V(x) = top - scale · sinh y(x), where y is a perceptron and `top` is the best possible V.
+    """V(x) = top - scale · sinh y(x), where y is a perceptron and `top` is about the best V.
 
     The sinh gives most resolution near the best value, where the controller has to be precise,
     and tames the long tail of states that are doomed. Angles enter as their sine and cosine,
@@ -123,6 +123,11 @@ class ValueNetwork(nn.Module):
         """Copy another network's weights, cheaply enough to do so after every update."""
         for ours, theirs in zip(self.perceptron().weights, other.perceptron().weights, strict=True):
             ours[...] = to_numpy(theirs)
+        view(self.top)[...] = other.top.item()
+
+    def raise_by(self, amount: float) -> None:
+        """Add a constant to V."""
+        view(self.top)[...] += amount
 
     def perceptron(self) -> Perceptron:
         """The weights in place: changing them changes the network."""

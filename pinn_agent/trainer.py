@@ -9,10 +9,11 @@ import numpy as np
 import torch
 
 from ctrl_envs import GreedyController, Problem
-from ctrl_envs.control.validation import Verdict, validate
+from ctrl_envs.control.validation import Verdict, trial, validate
+from ctrl_envs.model.checks import Array
 from ctrl_envs.model.survey import Survey
 from pinn_agent.arrays import like, to_numpy
-from pinn_agent.integral import STEPS, WALKERS, constant_error, lambda_returns, walk
+from pinn_agent.integral import STEPS, WALKERS, lambda_returns, walk
 from pinn_agent.network import ValueNetwork, Weights
 from pinn_agent.schedule import CHECK_EVERY, Schedule
 from pinn_agent.settings import Settings
@@ -20,10 +21,10 @@ from pinn_agent.soap import Soap
 
 BATCH = 256
 UPDATES_PER_ROUND = WALKERS * STEPS // BATCH
-RELAXATION = 0.15  # the share of V's constant error that each round removes
+RELAXATION, MAX_GAIN = 0.15, 20  # see `_level`
 # As shares of the spread of V: its finest scale, how far below the top it begins, the least
 # gain in the validation return that is progress, and the least loss that is a relapse.
-SCALE, INITIAL_GAP, PROGRESS, RELAPSE = 0.2, 0.4, 0.01, 0.005
+SCALE, INITIAL_GAP, PROGRESS, RELAPSE = 0.2, 0.4, 0.01, 0.001
 
 
 class Trainer:
@@ -107,10 +108,7 @@ class Trainer:
             self.survey, network.forward, self.walkers, self.epsilon, self.rng
         )
         returns, reliance = lambda_returns(paths)
-        # States count as they do in the regression, so that doomed ones do not set the level.
-        weights = 1 / np.cosh(network.output_for(paths.value))
-        shift = constant_error(returns - paths.value, reliance, weights)
-        targets = network.output_for(returns + RELAXATION * shift * reliance).ravel()
+        targets = network.output_for(self._level(paths.value, returns, reliance)).ravel()
         order, model = self.rng.permutation(len(targets)), network.perceptron().first
         inputs = self.problem.domain.features(paths.x.reshape(len(targets), -1)[order]).T
         self.metrics = {
@@ -125,6 +123,28 @@ class Trainer:
             for i in range(0, len(targets), BATCH)
         ]
 
+    def _level(self, values: Array, returns: Array, reliance: Array) -> Array:
+        """Remove part of V's constant error (MacQueen 1966), and return the returns to match.
+
+        A constant passes almost whole into the returns, so with little discounting it would take
+        hundreds of rounds to fade. It is the mean gap over the mean share that does fade.
+        """
+        network = self.network
+        # Measured as the regression measures it, so that doomed states do not set the level.
+        y = network.output_for(values)
+        gap = network.scale.item() * np.mean(y - network.output_for(returns))
+        fading = np.mean((1 - reliance) / np.cosh(y))
+        if self.epsilon:
+            # The gain magnifies every other error too, so while V is still moving it is capped.
+            # It only ever lifts V, since lower down the network is too coarse to steer by.
+            headroom = self.survey.top - values.max()
+            shift = max(min(gap * min(RELAXATION / fading, MAX_GAIN), headroom), 0)
+        else:
+            # V has its shape, and its level can be set directly rather than left to be learned.
+            shift = gap * 2 * RELAXATION / fading
+            network.raise_by(shift)
+        return returns + shift * reliance
+
     def _validate(self) -> Verdict:
         return validate(self.survey, GreedyController(self.problem, self.network.forward).act)
 
@@ -134,14 +154,15 @@ class Trainer:
         self.schedule.observe(verdict.score, PROGRESS * self.survey.spread, verdict.perfect)
         if self._holds_up(verdict):
             self.best = self.network.weights()
-            self.record = max(verdict, self.record or verdict)
+            self.record = max(verdict, self.record or verdict, key=lambda v: v.score)
 
     def _holds_up(self, verdict: Verdict) -> bool:
         """Near-ties go to the later network, whose ε is smaller and whose V is more accurate."""
         if self.record is None or verdict.perfect:
             return True
-        tolerance = RELAPSE * self.survey.spread
-        return not self.record.perfect and verdict.score >= self.record.score - tolerance
+        losses = self.record.returns - verdict.returns  # a loss on a few starts may be luck
+        tolerance = max(RELAPSE * self.survey.spread, 2 * losses.std() / math.sqrt(len(losses)))
+        return not self.record.perfect and losses.mean() <= tolerance
 
     def state(self) -> dict[str, Any]:
         """All that `restore` needs to continue this run exactly."""
@@ -151,6 +172,7 @@ class Trainer:
             "pending": [list(map(to_numpy, batch)) for batch in self.pending],
             "schedule": asdict(self.schedule),
             "record": self.record,
+            "trial": trial(self.survey),
             "rng": self.rng.bit_generator.state,
             **{name: getattr(self, name) for name in _PLAIN},
         }
@@ -166,6 +188,11 @@ class Trainer:
         self.rng.bit_generator.state = state["rng"]
         for name in _PLAIN:
             setattr(self, name, state[name])
+        if self.best and not np.allclose(state["trial"], trial(self.survey), rtol=1e-12, atol=0):
+            # Returns from other starts or at another dt cannot be compared with those to come.
+            self.network.set_weights(self.best)
+            self.record, self.schedule.record = self._validate(), None
+            self.network.set_weights(state["network"])
 
 
 _PLAIN = ("walkers", "updates", "metrics", "best")

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from ctrl_envs.control.rollout import Evaluation, rollout
 from ctrl_envs.envs.resolve import ProblemLike, as_problem
@@ -35,4 +36,5 @@ def evaluate(agent: Any, env: ProblemLike, episodes: int = 100, seed: int = 0) -
         return problem.control_set.from_actions(action, (episodes,))
 
     starts = problem.sample_starts(np.random.default_rng(whole("seed", seed, 0)), episodes)
-    return rollout(problem, policy, starts, problem.dt, problem.steps)
+    with threadpool_limits(1, "blas"):  # on matrices this small, threads only get in the way
+        return rollout(problem, policy, starts, problem.dt, problem.steps)

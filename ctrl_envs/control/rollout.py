@@ -18,6 +18,7 @@ Policy = Callable[[Array, float], Array]
 class Evaluation:
     """The outcome of a batch of episodes, with one entry for each."""
 
+    starts: Array
     returns: Array
     discounted_returns: Array
     durations: Array  # shorter than the problem's where an edge ended the episode
@@ -29,8 +30,9 @@ class Evaluation:
         return float(self.returns.mean() / self.dt)
 
     def __str__(self) -> str:
+        form = ".0f" if abs(self.score) >= 100 else ".3g"
         return (
-            f"score {self.score:.0f} ± {self.returns.std() / self.dt:.0f} "
+            f"score {self.score:{form}} ± {self.returns.std() / self.dt:{form}} "
             f"over {len(self.returns)} episodes (return {self.returns.mean():.4g}, "
             f"discounted {self.discounted_returns.mean():.4g})"
         )
@@ -71,7 +73,7 @@ def rollout(
         rates += running * result.reward / dt
         discounted += running * np.exp(-rho * k * dt) * result.discounted(rho)
         steps += running * result.landing.share
-    return Evaluation(rates * dt, discounted, steps * dt, dt)
+    return Evaluation(x, rates * dt, discounted, steps * dt, dt)
 
 
 def simulate(

@@ -1,11 +1,11 @@
 """What the single and the batched env have in common."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from ctrl_envs.model.checks import Array, finite_array
+from ctrl_envs.model.checks import Array, configure, finite_array
 from ctrl_envs.model.controls import FiniteControls
 from ctrl_envs.model.problem import Problem
 from ctrl_envs.systems import TASKS
@@ -27,10 +27,7 @@ class ProblemView:
         else:
             if task not in TASKS:
                 raise ValueError(f"expected a Problem or one of {list(TASKS)}, got {task!r}")
-            known = [field.name for field in fields(TASKS[task])]
-            if unknown := set(options) - set(known):
-                raise TypeError(f"{task} has no option {sorted(unknown)}; it takes {known}")
-            system = TASKS[task](**options)
+            system = configure(TASKS[task], options, task)
             self.problem, self.recipe = system.problem(), {"task": task, **asdict(system)}
         modes = self.metadata["render_modes"] if self.problem.draw else []
         if render_mode not in (None, *modes):

@@ -1,6 +1,5 @@
 """Finding the problem behind an id or an env, and refusing envs that it would misdescribe."""
 
-import copy
 from typing import Any
 
 import gymnasium as gym
@@ -23,6 +22,7 @@ HARMLESS = {
         "RecordEpisodeStatistics",
         "RecordVideo",
         "RenderCollection",
+        "SyncVectorEnv",
         "TimeLimit",
     },
     "stable_baselines3": {"DummyVecEnv", "Monitor", "VecMonitor", "VecVideoRecorder"},
@@ -30,41 +30,47 @@ HARMLESS = {
 
 
 def as_env(source: ProblemLike) -> Any:
-    """An env as it is, or a new one from an id or a `Problem`."""
+    """One env whose model can be trusted: `source` itself, or a new one of the same problem."""
     if isinstance(source, Problem):
         return ControlEnv(source)
-    return gym.make(source) if isinstance(source, str) else source
-
-
-def layers(env: Any) -> list[Any]:
-    """The env's wrappers from the outside in, and last the env that holds the problem."""
-    found = [env]
-    while not isinstance(env, ProblemView):
-        inner = vars(env) if hasattr(env, "__dict__") else {}
-        env = inner.get("env") or inner.get("venv") or inner.get("envs", [None])[0]
-        if env is None:
-            raise TypeError(
-                f"{found[-1]} does not expose its dynamics f(x, u) and reward r(x, u), which the "
-                f"HJB equation is made of. Use one of {list(TASKS)}, or describe the system as a "
-                "ctrl_envs.Problem"
-            )
-        found.append(env)
-    for wrapper in map(type, found[:-1]):
-        if wrapper.__name__ not in HARMLESS.get(wrapper.__module__.partition(".")[0], ()):
-            raise ValueError(
-                f"the wrapper {wrapper.__name__} may change the rewards, observations or actions, "
-                "and the problem's own f and r would not show it. Remove the wrapper, and make "
-                "the change in a ctrl_envs.Problem or through gym.make's keywords"
-            )
-    return found
+    env = gym.make(source) if isinstance(source, str) else source
+    problem, recipe = _unwrap(env)
+    if isinstance(env, gym.vector.VectorEnv) or getattr(env, "num_envs", 1) > 1:
+        return ControlEnv(**recipe) if recipe else ControlEnv(problem)
+    return env
 
 
 def as_problem(source: ProblemLike) -> Problem:
     """The problem behind an id or an env. A `TimeLimit` shortens its episodes."""
-    *wrappers, core = layers(as_env(source))
-    problem: Problem = core.problem
-    for wrapper in wrappers:
-        if isinstance(wrapper, gym.wrappers.TimeLimit):
-            problem = copy.copy(problem)
-            problem.duration = min(problem.duration, wrapper._max_episode_steps * problem.dt)
-    return problem
+    return _unwrap(as_env(source))[0]
+
+
+def recipe_of(env: Any) -> dict[str, Any] | None:
+    """The keywords for a `ControlEnv` of the same built-in task; None for a user's problem."""
+    return _unwrap(env)[1]
+
+
+def _unwrap(env: Any) -> tuple[Problem, dict[str, Any] | None]:
+    if isinstance(env, ProblemView):
+        problem, recipe = env.problem, env.recipe
+    else:
+        parts = getattr(env, "__dict__", {})
+        inner = parts.get("envs") or [parts[name] for name in ("env", "venv") if name in parts]
+        if not inner:
+            raise TypeError(
+                f"{env} does not expose its dynamics f(x, u) and reward r(x, u), which the HJB "
+                f"equation is made of. Use one of {list(TASKS)}, or describe the system as a "
+                "ctrl_envs.Problem"
+            )
+        (problem, recipe), *others = map(_unwrap, inner)
+        if any((r or p) != (recipe or problem) for p, r in others):
+            raise ValueError("the envs of a vector env must all be copies of one problem")
+        if type(env).__name__ not in HARMLESS.get(type(env).__module__.partition(".")[0], ()):
+            raise ValueError(
+                f"the wrapper {type(env).__name__} may change the rewards, observations or "
+                "actions, and the problem's own f and r would not show it. Remove the wrapper, "
+                "and make the change in a ctrl_envs.Problem or through gym.make's keywords"
+            )
+        if isinstance(env, gym.wrappers.TimeLimit):
+            problem = problem.cut_short(env._max_episode_steps)
+    return problem, recipe and recipe | {"duration": problem.duration}

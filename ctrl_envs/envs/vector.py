@@ -34,9 +34,8 @@ class ControlVectorEnv(ProblemView, VectorEnv[Array, Array, Array]):
         self.single_action_space = self.problem.control_set.space()
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._limit = self.problem.steps
         if max_episode_steps is not None:
-            self._limit = min(self._limit, whole("max_episode_steps", max_episode_steps))
+            self.problem = self.problem.cut_short(max_episode_steps)
         self._x = np.zeros((self.num_envs, self.problem.domain.size), order="F")
         self._u = np.zeros((self.num_envs, self.problem.control_set.size))
         self._steps = np.zeros(self.num_envs, int)
@@ -64,7 +63,7 @@ class ControlVectorEnv(ProblemView, VectorEnv[Array, Array, Array]):
         self._x, self._steps = result.landing.x, self._steps + 1
         live = ~stale  # in the default mode, the step after an ending is spent on the reset
         terminated = result.landing.ended & live
-        truncated = (self._steps >= self._limit) & live & ~terminated
+        truncated = (self._steps >= problem.steps) & live & ~terminated
         info: dict[str, Any] = {
             "wall_penalty": result.landing.penalty * live,
             "_wall_penalty": live,

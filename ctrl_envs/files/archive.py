@@ -48,7 +48,9 @@ def write_archive(file: File, kind: str, contents: dict[str, Any]) -> None:
 
 def read_archive(file: File, kind: str) -> dict[str, Any]:
     """The contents that `write_archive` saved for an agent of this kind."""
-    file = archive_path(file) if isinstance(file, str | os.PathLike) else file
+    if isinstance(file, str | os.PathLike):  # "run_0.5" may stand for "run_0.5.zip"
+        path = archive_path(file)
+        file = path if path.exists() or path.suffix == ".zip" else Path(f"{path}.zip")
     with intact(file), zipfile.ZipFile(file) as archive:
         if INDEX not in archive.namelist():
             hint = ", but by stable-baselines3" if "policy.pth" in archive.namelist() else ""

@@ -4,23 +4,27 @@ from typing import Any
 
 import numpy as np
 
-from ctrl_envs.envs.resolve import ProblemLike, as_env, as_problem, layers
+from ctrl_envs.envs.resolve import ProblemLike, as_env, as_problem, recipe_of
 from ctrl_envs.envs.single import ControlEnv
+from ctrl_envs.files.archive import File, intact, read_archive
 from ctrl_envs.model.checks import Array
 from ctrl_envs.model.controls import FiniteControls
 from ctrl_envs.model.problem import Problem
+from ctrl_envs.model.survey import Survey
 
-SAMPLES = 64
+SAMPLES = 256
 
 
 def describe(env: Any) -> dict[str, Any]:
     """How to rebuild a built-in task, and enough about any problem to recognise it."""
     problem, rng = as_problem(env), np.random.default_rng(0)
-    domain, recipe = problem.domain, layers(env)[-1].recipe
-    x, u = domain.sample(rng, SAMPLES), problem.control_set.sample(rng, SAMPLES)
+    domain = problem.domain
+    survey = Survey(problem)  # uniform samples alone would miss a small goal
+    x = np.concatenate([survey.peaks, survey.births(rng, SAMPLES)])
+    u = problem.control_set.sample(rng, len(x))
     ends = domain.sample_edges(rng, SAMPLES, domain.endings) if domain.endings.any() else x[:0]
     return {
-        "recipe": recipe and {**recipe, "duration": problem.duration},
+        "recipe": recipe_of(env),
         "shape": _shape(problem),
         "points": [x, u, ends],
         "samples": _samples(problem, x, u, ends),
@@ -39,18 +43,20 @@ def check_same(description: dict[str, Any], problem: Problem) -> None:
             raise ValueError(f"this problem differs from the agent's in its {name}")
 
 
-def recover_env(description: dict[str, Any], env: ProblemLike | None) -> Any:
-    """The env to load an agent into: the caller's if there is one, or else the saved task."""
-    if env is None:
-        if description["recipe"] is None:
-            raise ValueError(
-                "it was trained on your own Problem, whose code is never saved; "
-                "pass that Problem as load's second argument"
-            )
-        env = ControlEnv(**description["recipe"])  # not gym.make, whose ids can import modules
-    env = as_env(env)
-    check_same(description, as_problem(env))
-    return env
+def read_agent(file: File, kind: str, env: ProblemLike | None) -> tuple[dict[str, Any], Any]:
+    """A saved agent's contents, and its env: the caller's, or else the saved task."""
+    saved = read_archive(file, kind)
+    env = None if env is None else as_env(env)
+    with intact(file):
+        if env is None:
+            if (recipe := saved["problem"]["recipe"]) is None:
+                raise ValueError(
+                    "it was trained on your own Problem, whose code is never saved; "
+                    "pass that Problem as load's second argument"
+                )
+            env = ControlEnv(**recipe)  # not gym.make, whose ids can import modules
+        check_same(saved["problem"], as_problem(env))
+    return saved, env
 
 
 def _shape(problem: Problem) -> dict[str, Any]:

@@ -1,14 +1,16 @@
 """Checks on what users pass in, each with an error that names the cause."""
 
+import inspect
 import math
 import time
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Options = TypeVar("Options")
 
 
 def finite(name: str, value: Any) -> float:
@@ -35,6 +37,17 @@ def ceilings(total_timesteps: Any, time_limit: Any) -> tuple[float, float]:
     count = math.inf if total_timesteps is None else whole("total_timesteps", total_timesteps, 0)
     seconds = math.inf if time_limit is None else positive("time_limit", time_limit)
     return count, time.monotonic() + seconds
+
+
+def configure(cls: type[Options], given: dict[str, Any], owner: str = "this agent") -> Options:
+    """A dataclass from a user's keywords."""
+    known = list(inspect.signature(cls).parameters)
+    if unknown := sorted(set(given) - set(known)):
+        hint = ". dt, the discount and the physics belong to gym.make or the Problem"
+        raise TypeError(
+            f"{owner} has no option {unknown}; it takes {known}{hint * ('dt' not in known)}"
+        )
+    return cls(**given)
 
 
 def finite_array(name: str, value: Any) -> Array:

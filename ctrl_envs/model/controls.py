@@ -115,7 +115,7 @@ class ContinuousControls:
 
         def score(values: Array) -> Array:
             candidates = u[None].repeat(len(values), 0)
-            candidates[..., j] = values
+            candidates[..., j] = values.clip(self.low[j], self.high[j])  # rounding can overshoot
             return objective(candidates)
 
         left, width = np.full(len(u), self.low[j]), self.high[j] - self.low[j]

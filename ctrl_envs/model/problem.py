@@ -1,5 +1,6 @@
 """The one description of a control problem, which every env and solver reads."""
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ctrl_envs.model.axes import Angle, Choices, Interval
-from ctrl_envs.model.checks import Array, finite_array, positive
+from ctrl_envs.model.checks import Array, finite_array, positive, whole
 from ctrl_envs.model.controls import control_set
 from ctrl_envs.model.domain import Domain, uniform
 
@@ -81,6 +82,12 @@ class Problem:
         """The number of control intervals in an episode."""
         return round(self.duration / self.dt)
 
+    def cut_short(self, steps: int) -> "Problem":
+        """The same problem, with episodes of at most this many steps."""
+        shorter = copy.copy(self)
+        shorter.duration = min(self.duration, whole("max_episode_steps", steps) * self.dt)
+        return shorter
+
     def f(self, x: Array, u: Array) -> Array:
         """dx/dt for a batch, (B, n)."""
         return np.asarray(self.dynamics(x, u), float).reshape(x.shape)
@@ -124,7 +131,12 @@ class Problem:
         levels = _probe("reward", self.reward, 1, x, u)[:, 0] / rho
         if domain.endings.any():
             ends = domain.sample_edges(rng, PROBES, domain.endings)
-            pay = _probe("exit_reward", self.exit_reward or self.payout, 1, ends)
+            pay = _probe(
+                "exit_reward",
+                self.payout if self.exit_reward is None else self.exit_reward,
+                1,
+                ends,
+            )
             levels = np.append(levels, pay)
         elif self.exit_reward is not None:
             raise ValueError(
@@ -147,6 +159,8 @@ def _axes(name: str, given: Any, other: type) -> tuple[Any, ...]:
 
 def _probe(name: str, function: Callable[..., Any], width: int, *inputs: Array) -> Array:
     """Call a user's function on a batch, and return its checked result as (B, width)."""
+    if not callable(function):
+        raise TypeError(f"{name} must be a function of a batch of states, got {function!r}")
     for count in (7, len(inputs[0])):  # a small batch first, in case the result is (B, B)
         given = [array[:count].copy() for array in inputs]
         try:

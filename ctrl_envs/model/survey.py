@@ -45,7 +45,7 @@ class Survey:
         low, high = problem.value_bounds
         self.top = max(high, self.best_rate / rho)
         # A typical shortfall in reward, suffered for ten crossings of the box or until discounted.
-        running = (self.best_rate - rates.mean()) * min(1 / rho, 10 / speed)
+        running = (rho * self.top - rates.mean()) * min(1 / rho, 10 / speed)
         ending = 0.0
         if domain.endings.any():
             ending = np.ptp(problem.payout(domain.sample_edges(rng, PROBES, domain.endings)))

@@ -88,19 +88,13 @@ class System(ABC):
 
     def problem(self) -> Problem:
         lows = [-high for high in self.high] if self.low is None else self.low
-        states = [
-            Angle()
-            if i in self.angles and np.allclose((-low, high), math.pi, atol=0.01)
-            else Interval(low, high, "exit")
-            for i, (low, high) in enumerate(zip(lows, self.high, strict=True))
-        ]
-        start = self.start
+        states = [self._axis(i, *ends) for i, ends in enumerate(zip(lows, self.high, strict=True))]
+        start = np.array(self.start)
         default: Any = self.__dataclass_fields__["start"].default
         if np.array_equal(start, default):  # narrower bounds narrow the default starts
-            start = [
-                pair if isinstance(axis, Angle) else np.clip(pair, axis.low, axis.high).tolist()
-                for pair, axis in zip(start, states, strict=True)
-            ]
+            for pair, axis in zip(start, states, strict=True):
+                if isinstance(axis, Interval) and pair[0] < axis.high and axis.low < pair[1]:
+                    pair[:] = pair.clip(axis.low, axis.high)
         top = self.max_control
         return Problem(
             dynamics=self.f,
@@ -108,12 +102,22 @@ class System(ABC):
             states=states,
             controls=[Interval(-top, top) if self.continuous else Choices([-top, 0, top])],
             discount_rate=self.discount_rate,
-            start=start,
+            start=start.tolist(),
             dt=self.dt,
             duration=self.duration,
             draw=self.draw,
             names=self.names,
         )
+
+    def _axis(self, i: int, low: float, high: float) -> Angle | Interval:
+        if i not in self.angles or high - low < 2 * math.pi - 0.02:
+            return Interval(low, high, "exit")
+        if not np.allclose((-low, high), math.pi, atol=0.01):
+            raise ValueError(
+                f"{self.names[i]} is an angle: give it the bounds ±π to make it periodic, or less "
+                f"than a full turn to end episodes there; got {low} and {high}"
+            )
+        return Angle()
 
 
 def _namespace(x: Any) -> ModuleType:

@@ -26,8 +26,8 @@ def greedy_on(problem, value):
 def test_acting_on_the_exact_value_earns_it(name):
     problem, value = CASES[name]()
     controller = greedy_on(problem, value)
-    starts = problem.sample_starts(np.random.default_rng(3), 30)
-    earned = evaluate(controller, problem, 30, seed=3).discounted_returns
+    result = evaluate(controller, problem, 30, seed=3)
+    starts, earned = result.starts, result.discounted_returns
     # An episode stops when the discount is 0.001.
     assert_allclose(earned, value(starts), atol=3e-3)
     assert np.median(abs(controller.residual(starts))) < 1e-6
@@ -129,3 +129,10 @@ def test_evaluate_refuses_what_it_would_misreport():
     for episodes in (0, 2.5, 10**12):
         with pytest.raises(ValueError, match="episodes"):
             evaluate(Constant(1), "Pendulum-CT-v0", episodes)
+
+
+@given(st.integers(-20, 19), st.integers(1, 20))
+def test_the_search_never_leaves_the_interval(start, length):
+    low, high = start / 10, (start + length) / 10
+    u, _ = control_set([Interval(low, high)]).maximise(lambda u: np.sqrt(high - u[..., 0]), 1)
+    assert u[0, 0] == low

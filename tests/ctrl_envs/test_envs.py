@@ -51,6 +51,8 @@ def test_a_narrowed_angle_is_no_longer_periodic():
         ({"dt": -1}, "dt must be positive"),
         ({"gravity": "10"}, "gravity must be a finite number"),
         ({"high": [1, 2, 3]}, "an entry for each"),
+        ({"low": [0, -9], "high": [2 * np.pi, 9]}, "is an angle"),
+        ({"low": [-1, 5], "high": [1, 9]}, "outside the box"),
         ({"continuous": "no"}, "True or False"),
         ({"start": [[0, 1], [20, 30]]}, "outside the box"),
     ],

@@ -103,6 +103,7 @@ def scribble(x, u):
         ({"dynamics": lambda x, u: u - np.sqrt(x - 0.5)}, r"dynamics gives NaN .* at x = "),
         ({"reward": lambda x, u: np.log(x)}, r"reward gives NaN or infinity at x = \[0\.\]"),
         ({"dynamics": lambda x, u: u if x > 0 else -u}, r"dynamics failed.*np\.where"),
+        ({"reward": 5}, "reward must be a function"),
         ({"dynamics": scribble}, "in place"),
         ({"exit_reward": lambda x: x}, "never paid"),
         ({"discount_rate": 0}, "discount_rate must be positive"),

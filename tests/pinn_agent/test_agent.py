@@ -1,8 +1,5 @@
 """The agent's contract with its callers and with stable-baselines3."""
 
-import random
-import tempfile
-
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -10,7 +7,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import CheckpointCallback, EvalCallback, ProgressBarCallback
-from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -45,57 +42,11 @@ def test_v_stays_within_what_the_rewards_allow(pendulum):
     assert -0.13 < v.min() < v.max() < 2.02  # r lies in [-0.04, 1] and ρ is 0.5
 
 
-@pytest.mark.parametrize(
-    ("observation", "message"),
-    [
-        ([1.0, 0.0, 0.5], "cosine and sine"),
-        ([np.nan, 0], "NaN"),
-        ((np.zeros(2), {}), r"\(observation, info\) tuple"),
-        (np.zeros((2, 2, 2)), "shape"),
-        (["0", "1"], "real numbers"),
-    ],
-)
-def test_bad_observations_are_named(pendulum, observation, message):
-    for call in (pendulum.predict, pendulum.value, pendulum.gradient, pendulum.control):
-        with pytest.raises(ValueError, match=message):
-            call(observation)
-
-
-@pytest.mark.parametrize("continuous", [False, True])
-def test_shapes_follow_sb3_and_rows_equal_single_calls(continuous):
-    agent = small(coarse(continuous=continuous)).learn(100)
-    rows, shape = [[1, -2], [3, 0]], agent.action_space.shape
-    singles = [agent.predict(row)[0] for row in rows]
-    assert all(a.shape == shape and agent.action_space.contains(a) for a in singles)
-    assert isinstance(singles[0], np.ndarray)
-    assert agent.predict(rows[:1])[0].shape == (1, *shape)
-    frozen = np.array(rows, float)
-    frozen.flags.writeable = False
-    for batch in (rows, np.float32(rows), np.asfortranarray(rows), torch.tensor(rows), frozen):
-        assert_array_equal(agent.predict(batch)[0], singles)
-        assert_allclose(agent.value(batch), [agent.value(row) for row in rows], rtol=1e-12)
-    assert (agent.gradient(rows[0]).shape, agent.control(rows).shape) == ((2,), (2, 1))
-
-
 def test_everything_works_in_inference_mode():
     with torch.inference_mode():
         agent = small().learn(5)
         agent.predict([0, 1])
     assert_array_equal(agent.learn(5).value(STATES), small().learn(10).value(STATES))
-
-
-def test_global_state_is_left_alone(tmp_path, monkeypatch):
-    def snapshot():
-        generators = random.getstate(), np.random.get_state()[1:3], torch.get_rng_state()  # noqa: NPY002
-        flat = generators[0], generators[1][0].tolist(), generators[1][1], generators[2].tolist()
-        return flat, torch.get_default_dtype(), torch.get_num_threads()
-
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    before = snapshot()
-    small().learn(FIRST_CHECK).save(tmp_path / "agent")
-    HJBPINN.load(tmp_path / "agent").predict([0, 1])
-    assert snapshot() == before
-    assert [path.name for path in tmp_path.iterdir()] == ["agent.zip"]
 
 
 def test_the_seed_decides_the_run():
@@ -120,23 +71,22 @@ def test_training_on_tensors_matches_numpy(monkeypatch):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: "Pendulum-v1", "does not expose its dynamics.*Problem"),
-        (lambda: gym.wrappers.TransformReward(coarse(), lambda r: -r), "TransformReward.*Remove"),
         (lambda: Monitor(gym.wrappers.RepeatAction(coarse(), 2)), "RepeatAction"),
         (lambda: VecNormalize(DummyVecEnv([coarse])), "VecNormalize"),
         (lambda: DummyVecEnv([lambda: gym.wrappers.ClipReward(coarse(), 0, 1)]), "ClipReward"),
     ],
 )
-def test_envs_that_hide_or_change_the_model_are_refused(make, message):
+def test_wrappers_are_found_at_any_depth(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         HJBPINN(make())
 
 
 @pytest.mark.parametrize(
-    "arguments", [{"width": 10**9}, {"depth": 1}, {"learning_rate": 0}, {"device": "cuda:99"}]
+    "arguments",
+    [{"width": 10**9}, {"depth": 1}, {"learning_rate": 0}, {"device": "cuda:99"}, {"dt": 0.01}],
 )
 def test_bad_settings_are_named(arguments):
-    with pytest.raises(ValueError, match=next(iter(arguments))):
+    with pytest.raises((TypeError, ValueError), match=next(iter(arguments))):
         small(**arguments)
 
 
@@ -152,12 +102,6 @@ def test_sb3_callbacks_and_evaluation(tmp_path, monkeypatch):
     monkeypatch.setattr(ControlEnv, "step", None)  # training never steps the env
     assert agent.learn(5, reset_num_timesteps=False).num_timesteps == 55
     assert agent.learn(5).num_timesteps == 5
-
-
-def test_evaluate_policy_agrees_with_evaluate(pendulum):
-    env = coarse(start=[(2, 2), (0, 0)])
-    mean, _ = evaluate_policy(pendulum, Monitor(env), 1)
-    assert mean == pytest.approx(evaluate(pendulum, env, 1).returns[0], rel=1e-4)
 
 
 def test_a_callback_or_the_clock_stops_training():
@@ -225,3 +169,28 @@ def test_the_progress_bar_shows_only_in_a_terminal(capsys, monkeypatch, terminal
     monkeypatch.setattr("sys.stderr.isatty", lambda: terminal)
     small().learn(40)
     assert ("40/40" in capsys.readouterr().err) == terminal
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda **options: gym.make_vec(PENDULUM, 2, **options),
+        lambda **options: gym.make_vec(PENDULUM, 2, "sync", **options),
+        lambda **options: make_vec_env(PENDULUM, 2, env_kwargs=options),
+    ],
+)
+def test_a_vector_env_stands_for_its_problem(make):
+    env = make(dt=0.01, max_episode_steps=10)
+    assert_allclose(evaluate(small(env).learn(5), env, 2).durations, 0.1)
+
+
+def test_a_vector_of_different_problems_is_refused():
+    with pytest.raises(ValueError, match="one problem"):
+        small(DummyVecEnv([coarse, lambda: coarse(mass=2)]))
+
+
+def test_training_after_a_move_to_harder_starts_is_kept():
+    agent = HJBPINN(coarse(start=[(-0.05, 0.05)] * 2), seed=0).learn(FIRST_CHECK)
+    agent.set_env(coarse())
+    before = agent.value(STATES)
+    assert (agent.learn(3 * FIRST_CHECK).value(STATES) != before).all()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from ctrl_envs import Angle, Interval
-from pinn_agent.integral import TRACE, Paths, constant_error, lambda_returns
+from pinn_agent.integral import TRACE, Paths, lambda_returns
 from pinn_agent.network import Perceptron, ValueNetwork
 from pinn_agent.soap import Soap
 from tests.support import line
@@ -90,8 +90,8 @@ def test_lambda_returns_are_the_weighted_mean_of_n_step_returns(seed):
         assert_allclose(ours, expected, atol=1e-12)
 
 
-def test_a_constant_error_is_recovered_exactly():
+def test_reliance_is_the_share_of_a_constant_that_reaches_the_return():
     paths = random_paths(np.random.default_rng(0))
-    right = lambda_returns(paths)[0]
-    returns, reliance = lambda_returns(paths._replace(following=paths.following - 3))
-    assert_allclose(constant_error(returns - (right - 3), reliance, np.ones_like(right)), 3)
+    returns, reliance = lambda_returns(paths)
+    raised, _ = lambda_returns(paths._replace(following=paths.following + 3))
+    assert_allclose(raised - returns, 3 * reliance, atol=1e-12)

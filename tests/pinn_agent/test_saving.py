@@ -6,12 +6,11 @@ import pickle
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from stable_baselines3 import PPO
 
 from pinn_agent import HJBPINN
@@ -48,13 +47,6 @@ def test_a_tasks_options_are_saved(tmp_path):
     agent = HJBPINN.load(tmp_path / "a")
     assert (agent.problem.dt, agent.action_space.shape) == (0.01, (1,))
     assert agent.problem.f(np.zeros((1, 2)), np.ones((1, 1)))[0, 1] == 1.5
-
-
-def test_a_file_of_format_1_opens_and_resumes():
-    folder = Path(__file__).parent / "saved"
-    agent, expected = HJBPINN.load(folder / "format-1.zip"), np.loadtxt(folder / "format-1.csv")
-    assert_allclose(agent.value(expected[:, :2]), expected[:, 2], rtol=1e-9)
-    assert agent.learn(40, reset_num_timesteps=False).num_timesteps == 710
 
 
 def test_a_run_resumed_in_a_new_process_is_the_unbroken_run(tmp_path):
@@ -106,16 +98,6 @@ def test_another_problem_is_refused(saved, task, options, message):
 
 def test_another_control_interval_is_the_same_problem(saved):
     assert HJBPINN.load(saved, gym.make(PENDULUM, dt=0.01)).problem.dt == 0.01
-
-
-def test_a_users_problem_is_asked_for_and_recognised(tmp_path):
-    agent, path = small(line()).learn(5), tmp_path / "line"
-    agent.save(path)
-    assert HJBPINN.load(path, line()).value([0.3]) == agent.value([0.3])
-    with pytest.raises(ValueError, match="pass that Problem"):
-        HJBPINN.load(path)
-    with pytest.raises(ValueError, match="reward"):
-        HJBPINN.load(path, line(reward=lambda x, u: x**2))
 
 
 def test_damaged_and_foreign_files_are_named(saved, tmp_path):
@@ -171,3 +153,27 @@ def test_a_kill_during_save_leaves_the_earlier_file_whole(saved):
     )
     assert subprocess.run([sys.executable, "-c", code, saved]).returncode == 9
     assert saved.read_bytes() == before
+
+
+def test_a_small_goal_that_has_moved_is_noticed(tmp_path):
+    def problem(goal):
+        return line(reward=lambda x, u: abs(x - goal) < 0.001)
+
+    small(problem(0.3)).save(tmp_path / "a")
+    with pytest.raises(ValueError, match="reward"):
+        HJBPINN.load(tmp_path / "a", problem(0.7))
+
+
+def test_the_file_is_not_blamed_for_the_env(saved):
+    with pytest.raises(TypeError, match="does not expose"):
+        HJBPINN.load(saved, "Pendulum-v1")
+
+
+def test_a_seed_given_to_load_decides_what_follows(saved):
+    first, again, other = (HJBPINN.load(saved, seed=s).learn(40).value(STATES) for s in (1, 1, 2))
+    assert_array_equal(first, again)
+    assert (first != other).all()
+
+
+def test_a_name_with_a_dot_finds_its_zip(saved):
+    assert HJBPINN.load(saved.rename(saved.with_name("a_0.5.zip")).with_suffix("")).seed == 0

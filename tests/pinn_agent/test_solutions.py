@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from ctrl_envs import Interval, evaluate
+from ctrl_envs import Choices, Interval, evaluate
 from experiments.exact import CASES, Case
 from pinn_agent import HJBPINN
 from tests.support import line
@@ -18,9 +18,9 @@ def test_exact_cases(name, seed):
     case = CASES[name]()
     agent = HJBPINN(case.problem, seed=seed).learn()
     assert case.error(agent.value) < 0.03
-    starts = case.problem.sample_starts(np.random.default_rng(0), 50)
-    shortfall = case.value(starts) - evaluate(agent, case.problem, 50).discounted_returns
-    assert shortfall.mean() < 0.03 * np.ptp(case.value(starts))
+    result = evaluate(agent, case.problem, 50)
+    best = case.value(result.starts)
+    assert (best - result.discounted_returns).mean() < 0.03 * np.ptp(best)
 
 
 def test_units_offsets_and_a_slow_discount_do_not_matter():
@@ -70,3 +70,22 @@ def test_the_swing_ups(task, least):
 def test_continuous_controls(task, least):
     env = gym.make(task, continuous=True)
     assert evaluate(HJBPINN(env, seed=0).learn(), env).score >= least
+
+
+@pytest.mark.parametrize("rho", [0.001, pytest.param(0.01, marks=pytest.mark.accept)])
+def test_minimum_time_with_hardly_any_discount(rho):
+    problem = line(
+        reward=lambda x, u: 0 * x - 1,
+        states=[Interval(-1, 1, "exit")],
+        controls=[Choices([-1, 0, 1])],
+        discount_rate=rho,
+    )
+    case = Case(problem, lambda x: np.expm1(-rho * (1 - abs(x[:, 0]))) / rho)
+    assert case.error(HJBPINN(problem, seed=0).learn().value) < 0.03
+
+
+def test_the_pendulum_with_hardly_any_discount():
+    env = gym.make("Pendulum-CT-v0", discount_rate=0.01, dt=0.01)
+    agent = HJBPINN(env, seed=0).learn()
+    assert evaluate(agent, env).returns.mean() > 3.8
+    assert agent.value([0, 0]) == pytest.approx(100, rel=0.1)  # 1/ρ magnifies errors in the level

@@ -1,0 +1,52 @@
+"""A regular grid over the box, and piecewise linear functions on it."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from baselines.grid.kernels import locate
+from ctrl_envs.model.checks import Array, whole
+from ctrl_envs.model.domain import Domain
+
+
+class Mesh:
+    """Nodes are numbered in C order. An angle has no node at +π, which is the one at -π."""
+
+    def __init__(self, domain: Domain, nodes: Any = None) -> None:
+        n = domain.size
+        if nodes is None:
+            # About 200² in two dimensions and 32⁴ in four, with a node at the middle of each axis.
+            count = min(min(1600 * 5**n, 1.1e6) ** (1 / n), 1000)
+            nodes = 2 * max(round(count / 2), 1) + ~domain.periodic
+        if np.ndim(nodes) and len(nodes) != n:
+            raise ValueError(f"nodes must be one count, or one for each of {n} axes; got {nodes}")
+        self.shape = tuple(whole("nodes", c, 2) for c in (nodes if np.ndim(nodes) else [nodes] * n))
+        self.domain, self.size = domain, math.prod(self.shape)
+        self.spacing = 2 * domain.half / (np.array(self.shape, float) - ~domain.periodic)
+
+    def states(self, start: int, stop: int) -> Array:
+        """The states of a range of nodes, (B, n)."""
+        index = np.array(np.unravel_index(np.arange(start, stop), self.shape)).T
+        along = index / (np.array(self.shape) - ~self.domain.periodic)
+        return (1 - along) * self.domain.low + along * self.domain.high  # exact at both ends
+
+    def simplices(self, x: Array) -> tuple[Array, Array]:
+        """The vertices around each state and their barycentric weights, both (B, n + 1)."""
+        shape = len(x), self.domain.size + 1
+        vertices, weights = np.empty(shape, np.uint32), np.empty(shape)
+        z = np.ascontiguousarray((x - self.domain.low) / self.spacing)
+        locate(z, np.array(self.shape), self.domain.periodic, vertices, weights)
+        return vertices, weights
+
+    def interpolate(self, values: Array, x: Array) -> tuple[Array, Array]:
+        """The value at x, and its gradient by differences over a cell to either side.
+
+        A simplex's own slope is only first-order accurate, and jumps from one to the next.
+        """
+        domain, n = self.domain, self.domain.size
+        offsets = np.concatenate([np.zeros((1, n)), np.diag(self.spacing), -np.diag(self.spacing)])
+        vertices, weights = self.simplices(domain.confine((x + offsets[:, None]).reshape(-1, n)))
+        v = np.einsum("ij,ij->i", values[vertices], weights).reshape(2 * n + 1, -1)
+        reach = np.minimum(domain.clearance(x), self.spacing).sum(0)  # one-sided at an edge
+        return v[0], (v[1 : n + 1] - v[n + 1 :]).T / reach

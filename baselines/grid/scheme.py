@@ -1,0 +1,70 @@
+"""Munos's (2000) finite-element scheme: the HJB equation as a finite MDP on a mesh's nodes.
+
+    V(ξ) = max_u [reward over τ + exp(-ρτ) Σ_i λ_i(η) V(ξ_i)]
+
+Here η is where u takes the node ξ in a time τ, and λ are η's barycentric coordinates in the
+simplex (ξ_0, ..., ξ_n) around it. τ is proportional to the spacing, which is what makes V
+converge to the viscosity solution.
+"""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from baselines.grid.mesh import Mesh
+from ctrl_envs.model.checks import Array
+from ctrl_envs.model.controls import FiniteControls
+from ctrl_envs.model.integrate import MIDPOINT, step
+from ctrl_envs.model.survey import Survey
+
+REACH = 3.0  # cells crossed in a step: fewer blur V more, and more hold the control too long
+
+
+class Transition(NamedTuple):
+    gain: Array  # the reward over τ, (B,)
+    leak: Array  # 1 - exp(-ρτ), or 1 if the episode ends
+    vertices: Array  # (B, n + 1)
+    weights: Array  # λ, discounted
+
+
+class Scheme:
+    """The right-hand side of the equation above, at any state."""
+
+    def __init__(self, survey: Survey, mesh: Mesh, points: int) -> None:
+        """Each continuous control is tried at this many `points`."""
+        self.problem, self.mesh = survey.problem, mesh
+        controls = self.problem.control_set
+        if isinstance(controls, FiniteControls):
+            self.controls = controls.table
+        else:
+            ticks = np.linspace(controls.low, controls.high, points).T
+            self.controls = np.array(list(itertools.product(*ticks)))
+        self._typical = survey.speed * (mesh.domain.half / mesh.spacing).min()
+
+    def durations(self, x: Array) -> Array:
+        """τ at each state, (B,). A slow state takes the τ of a typical one."""
+        k = len(self.controls)
+        f = self.problem.f(x.T.repeat(k, 1).T, np.tile(self.controls, (len(x), 1)))
+        cells_per_second = abs(f / self.mesh.spacing).max(1).reshape(-1, k).max(1)
+        return REACH / np.maximum(cells_per_second, self._typical)
+
+    def transition(self, x: Array, u: Array, tau: Array) -> Transition:
+        rho, move = self.problem.discount_rate, step(self.problem, x, u, tau, MIDPOINT)
+        leak = np.where(move.landing.ended, 1, -np.expm1(-rho * tau))
+        vertices, weights = self.mesh.simplices(move.landing.x)
+        return Transition(move.discounted(rho), leak, vertices, weights * (1 - leak)[:, None])
+
+    def policy(self, values: Array, x: Array, dt: float) -> Array:
+        """The maximising control, over all of U.
+
+        On a coarse grid this beats following V's gradient, which interpolation has blurred.
+        """
+        tau = np.maximum(self.durations(x), dt)
+
+        def q(u: Array) -> Array:
+            k, rows = len(u), u.reshape(-1, u.shape[-1])
+            gain, _, vertices, weights = self.transition(np.tile(x, (k, 1)), rows, np.tile(tau, k))
+            return (gain + np.einsum("ij,ij->i", values[vertices], weights)).reshape(k, -1)
+
+        return self.problem.control_set.maximise(q, len(x))[0]

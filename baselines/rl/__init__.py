@@ -1,0 +1,1 @@
+"""Model-free agents from stable-baselines3."""
