@@ -6,6 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from matplotlib.figure import Figure
+
+COLOURS = {"HJBPINN": "#0072b2", "GridDP": "#009e73", "PPO": "#d55e00", "A2C": "#cc79a7"}
+
 Rows = Sequence[dict[str, Any]]
 
 
@@ -24,6 +28,13 @@ def write_table(path: Path, rows: Rows, caption: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8")
     print(f"\n{text}\nwrote {path}")
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    for axes in figure.axes:
+        axes.grid(alpha=0.25)
+    figure.savefig(path, dpi=110)
+    print(f"wrote {path}")
 
 
 def write_csv(path: Path, rows: Rows) -> None:

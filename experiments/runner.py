@@ -38,7 +38,7 @@ class Job:
         return json.dumps([self.function, self.arguments], sort_keys=True)
 
     def __str__(self) -> str:
-        return " ".join(str(value) for value in self.arguments.values() if value != {})
+        return " ".join(str(v) for v in self.arguments.values() if not isinstance(v, bool) and v)
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,14 @@ def run(jobs: Sequence[Job], options: argparse.Namespace) -> list[Outcome]:
             bar.set_postfix_str(f"last: {jobs[i]}", refresh=False)
             bar.update()
     return [outcomes[i] for i in range(len(jobs))]
+
+
+def results_of(jobs: Sequence[Job], options: argparse.Namespace) -> list[dict[str, Any]]:
+    """`run`, for an experiment that has nothing to report unless every job succeeds."""
+    outcomes = run(jobs, options)
+    if failed := sum(bool(outcome.error) for outcome in outcomes):
+        sys.exit(f"{failed} of {len(jobs)} runs failed")
+    return [outcome.result for outcome in outcomes]
 
 
 @contextmanager

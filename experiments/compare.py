@@ -1,0 +1,170 @@
+"""Every agent on every task, with one evaluator and the same starts: the paper's Table 1."""
+
+import itertools
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from baselines.grid.mesh import Mesh
+from ctrl_envs import TASKS
+from ctrl_envs.envs.resolve import as_problem
+from experiments.report import COLOURS, save_figure, write_csv, write_table
+from experiments.runner import Job, Outcome, command_line, run
+from experiments.training import EPISODES
+
+PAPER_PROTOCOL = ", paper's protocol"
+# Table 1 of the paper, in the order of TASKS.
+PAPER: dict[str, Sequence[int | None]] = {
+    "HJBPINN": (3860, 5000, 723, 506),
+    "GridDP": (4134, None, None, None),
+    "PPO": (3274, 5000, 971, 1387),
+    "A2C": (2180, 1697, 91, None),
+}
+GIVEN_THE_MODEL = {"HJBPINN", "GridDP"}
+
+
+class Plan(NamedTuple):
+    caption: str
+    seeds: int
+    decisions: int  # for PPO and A2C, for each coordinate of the state
+    refinement: float  # of GridDP's default grid, on each axis
+    paper_protocol: bool
+
+
+PLANS = {
+    "quick": Plan("Quick run: one seed, and shorter budgets", 1, 2_000_000, 1, False),
+    "full": Plan("Full run: three seeds", 3, 3_000_000, 1.5, True),
+}
+
+Results = dict[tuple[str, str], list[Outcome]]  # by task and row
+
+
+def job(agent: str, task: str, settings: dict[str, Any], **options: Any) -> Job:
+    arguments = {"agent": agent, "task": task, "settings": settings, **options}
+    return Job("experiments.training:train_and_score", arguments)
+
+
+def main_jobs(plan: Plan, tasks: Sequence[str]) -> list[Job]:
+    """Roughly the longest first, so that the cores finish together."""
+    jobs = []
+    for agent, task in itertools.product(("PPO", "A2C", "GridDP", "HJBPINN"), reversed(tasks)):
+        domain = as_problem(task).domain
+        if agent == "GridDP":  # it has no seed; an odd count keeps a node in the middle
+            nodes = [2 * round(plan.refinement * (n // 2)) + n % 2 for n in Mesh(domain).shape]
+            jobs.append(job(agent, task, {"nodes": nodes}))
+            continue
+        budget = None if agent == "HJBPINN" else plan.decisions * domain.size
+        jobs += [
+            job(agent, task, {"seed": s}, budget=budget, curve=True) for s in range(plan.seeds)
+        ]
+    return jobs
+
+
+def paper_jobs(outcomes: Sequence[Outcome]) -> list[Job]:
+    """A decision at every dt, the task's own starts, and as many samples as the PINN took."""
+    jobs = []
+    for pinn in (o for o in outcomes if o.job.arguments["agent"] == "HJBPINN" and not o.error):
+        arguments, result = pinn.job.arguments, pinn.result
+        settings = arguments["settings"] | {"interval": result["decides_every"], "explore": False}
+        jobs += [
+            job(a, arguments["task"], settings, budget=result["steps"]) for a in ("PPO", "A2C")
+        ]
+    return jobs
+
+
+def group(outcomes: Sequence[Outcome]) -> Results:
+    results: Results = defaultdict(list)
+    for outcome in outcomes:
+        arguments = outcome.job.arguments
+        label = arguments["agent"] + PAPER_PROTOCOL * ("explore" in arguments["settings"])
+        results[arguments["task"], label].append(outcome)
+    order = [
+        (t, agent + suffix) for t in TASKS for suffix in ("", PAPER_PROTOCOL) for agent in PAPER
+    ]
+    return {key: results[key] for key in order if key in results}
+
+
+def summarise(task: str, label: str, outcomes: Sequence[Outcome]) -> dict[str, str]:
+    """A row of the table. With any failed run it has no mean, which would flatter the agent."""
+    agent, failed = outcomes[0].job.arguments["agent"], sum(bool(o.error) for o in outcomes)
+
+    def over_seeds(key: str, form: str, statistic: Any = np.mean) -> str:
+        return "" if failed else form.format(statistic([o.result[key] for o in outcomes]))
+
+    spread = over_seeds("score", "{:.0f}", lambda s: np.std(s, ddof=1)) if outcomes[1:] else ""
+    return {
+        "task": task,
+        "agent": label,
+        "given the model": "yes" if agent in GIVEN_THE_MODEL else "no",
+        "score": over_seeds("score", "{:.0f}") or f"FAILED ({failed} of {len(outcomes)})",
+        "± seeds": spread,
+        "± rollouts": over_seeds("rollout_std", "{:.0f}"),
+        "seconds": over_seeds("seconds", "{:.1f}"),
+        "simulated steps": over_seeds("steps", "{:.2f}M", lambda s: np.mean(s) / 1e6),
+        "decides every": over_seeds("decides_every", "{:.3g} s"),
+        "paper": str(PAPER[agent][list(TASKS).index(task)] or ""),
+    }
+
+
+def plot(results: Results, caption: str, path: Path) -> None:
+    tasks = list(dict.fromkeys(task for task, _ in results))
+    figure = Figure((10, 7.2), layout="constrained")
+    panels = figure.subplots((len(tasks) + 1) // 2, min(len(tasks), 2), squeeze=False).ravel()
+    legend = {}
+    for (task, label), outcomes in results.items():
+        axes = panels[tasks.index(task)]
+        axes.set(title=task, xscale="log", xlabel="training time on one core (s)", ylabel="score")
+        colour, hollow = COLOURS[outcomes[0].job.arguments["agent"]], PAPER_PROTOCOL in label
+        for result in (o.result for o in outcomes if not o.error):
+            seconds, scores = np.transpose([*result["curve"], (result["seconds"], result["score"])])
+            axes.plot(seconds, scores, color=colour, linewidth=1, alpha=0.5)
+            fill = "none" if hollow else colour
+            (legend[label],) = axes.plot(seconds[-1], scores[-1], "o", color=colour, mfc=fill)
+    for axes in panels:
+        axes.set_ylim(bottom=min(0, axes.get_ylim()[0]))
+    figure.suptitle(f"{caption}. A line follows one run, and a dot is its final agent.")
+    figure.legend(legend.values(), legend, loc="outside lower center", ncols=6)
+    save_figure(figure, path)
+
+
+def report(outcomes: Sequence[Outcome], plan: Plan, stem: Path) -> None:
+    results = group(outcomes)
+    caption = (
+        f"{plan.caption}. The score is the mean over seeds and over the same {EPISODES} starts, "
+        "and ± is a standard deviation. Each run had one core."
+    )
+    write_table(stem.with_suffix(".md"), [summarise(*k, v) for k, v in results.items()], caption)
+    runs = [
+        {"task": task, "agent": label, "seed": o.job.arguments["settings"].get("seed")}
+        | {"status": "failed" if o.error else "ok"}
+        | {key: round(v, 3) for key, v in o.result.items() if not isinstance(v, list)}
+        for (task, label), group_ in results.items()
+        for o in group_
+    ]
+    write_csv(stem.with_suffix(".csv"), runs)
+    plot(results, plan.caption, stem.with_suffix(".png"))
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = command_line(__doc__)
+    parser.add_argument("--full", action="store_true", help=PLANS["full"].caption)
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS), metavar="TASK")
+    options = parser.parse_args(argv)
+    name = "full" if options.full else "quick"
+    plan = PLANS[name]
+    print(f"{plan.caption}. Finished runs are kept in {options.out}, so it is safe to interrupt.")
+    outcomes = run(main_jobs(plan, options.tasks), options)
+    if plan.paper_protocol:
+        outcomes += run(paper_jobs(outcomes), options)
+    report(outcomes, plan, options.out / f"compare-{name}")
+    if any(outcome.error for outcome in outcomes):
+        sys.exit("some runs failed")
+
+
+if __name__ == "__main__":
+    main()

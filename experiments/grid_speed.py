@@ -1,0 +1,98 @@
+"""GridDP's time and memory, and Drake's FittedValueIteration on the same pendulum grid."""
+
+import time
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from ctrl_envs import GreedyController, evaluate
+from experiments.report import write_table
+from experiments.runner import Job, command_line, results_of
+
+PENDULUM, NODES, TOLERANCE = "Pendulum-CT-v0", 200, 1e-4
+
+
+def ours(task: str, nodes: int, repeats: int) -> dict[str, Any]:
+    from baselines import GridDP
+
+    times = []
+    for size in (2, *[nodes] * repeats):  # the first solve compiles the kernels
+        began = time.perf_counter()
+        agent = GridDP(task, size, tolerance=TOLERANCE).learn()
+        times.append(time.perf_counter() - began)
+    return {"seconds": median(times[1:]), "score": evaluate(agent, task).score}
+
+
+def drake(time_step: float) -> dict[str, Any]:
+    """Drake steps its own compiled pendulum, and stops once a sweep changes V by the tolerance.
+
+    That is a far weaker demand than our bound on the error, so the comparison favours it.
+    """
+    import math
+
+    from pydrake.examples import PendulumPlant
+    from pydrake.systems.analysis import Simulator
+    from pydrake.systems.controllers import DynamicProgrammingOptions, FittedValueIteration
+
+    from baselines import GridDP
+
+    grid = GridDP(PENDULUM, NODES)
+    plant = PendulumPlant()
+    simulator = Simulator(plant)
+    # The point mass with the rod's inertia and weight. Drake's angle is 0 when hanging.
+    physics = simulator.get_mutable_context().get_mutable_numeric_parameter(0)
+    physics.SetFromVector([0.75, 2 / 3, 0, 10])  # mass, length, damping, gravity
+    simulator.get_mutable_integrator().set_fixed_step_mode(True)
+    simulator.get_mutable_integrator().set_maximum_step_size(time_step)
+    port = plant.get_input_port()
+
+    def cost(context: Any) -> float:
+        theta, omega = context.get_continuous_state_vector().CopyToVector().tolist()
+        effort = port.Eval(context)[0]
+        return 1 - math.exp(-2 * (1 + math.cos(theta)) - 0.01 * omega**2) + 0.01 * effort**2
+
+    options = DynamicProgrammingOptions()
+    options.discount_factor, options.convergence_tol = math.exp(-0.5 * time_step), TOLERANCE
+    seam = DynamicProgrammingOptions.PeriodicBoundaryCondition(0, 0, 2 * math.pi)
+    options.periodic_boundary_conditions = [seam]
+    axes = [set(np.linspace(0, 2 * math.pi, NODES + 1)), set(np.linspace(-10, 10, NODES))]
+    began = time.perf_counter()
+    _, to_go = FittedValueIteration(simulator, cost, axes, [{-2, 0, 2}], time_step, options)
+    seconds = time.perf_counter() - began
+    values = -to_go.reshape(NODES, NODES + 1).T[:-1].ravel()
+    controller = GreedyController(grid.problem, lambda x: grid.mesh.interpolate(values, x))
+    return {"seconds": seconds, "score": evaluate(controller, PENDULUM).score}
+
+
+def main() -> None:
+    options = command_line(__doc__).parse_args()
+    here = "experiments.grid_speed"
+    jobs = {
+        "GridDP, pendulum, 200²": Job(
+            f"{here}:ours", {"task": PENDULUM, "nodes": NODES, "repeats": 5}
+        )
+    }
+    for step in (0.01, 0.03, 0.06):
+        jobs[f"Drake, pendulum, 200², step {step} s"] = Job(f"{here}:drake", {"time_step": step})
+    for task in ("CartPole-CT-v0", "CartPoleSwingUp-CT-v0", "Acrobot-CT-v0"):
+        jobs[f"GridDP, {task}, 32⁴"] = Job(
+            f"{here}:ours", {"task": task, "nodes": 32, "repeats": 1}
+        )
+    results = results_of(list(jobs.values()), options)
+    rows = [
+        {
+            "solver": name,
+            "seconds": f"{result['seconds']:.2f}",
+            "times GridDP's": f"{result['seconds'] / results[0]['seconds']:.1f}"
+            * ("Drake" in name),
+            "peak MB": f"{result['peak_mb']:.0f}",
+            "score": f"{result['score']:.0f}",
+        }
+        for name, result in zip(jobs, results, strict=True)
+    ]
+    write_table(options.out / "grid-speed.md", rows, f"Tolerance {TOLERANCE:g}, one core each.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,96 @@
+"""The jobs that train an agent and score it. Each imports only the agent that it needs."""
+
+import io
+import pkgutil
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+
+from ctrl_envs import evaluate
+
+CLASSES = {
+    "HJBPINN": "pinn_agent:HJBPINN",
+    "GridDP": "baselines:GridDP",
+    "PPO": "baselines:PPOAgent",
+    "A2C": "baselines:A2CAgent",
+}
+EPISODES, STARTS_SEED = 100, 0
+
+
+class Stopwatch:
+    """A training callback that saves the agent at 1, 3, 9, ... seconds, off the clock."""
+
+    def __init__(self) -> None:
+        self.began, self.agent = time.perf_counter(), None
+        self.snapshots: list[tuple[float, io.BytesIO]] = []
+
+    def seconds(self) -> float:
+        return time.perf_counter() - self.began
+
+    def __call__(self, *_: Any) -> bool:
+        if self.agent and (now := self.seconds()) >= 3 ** len(self.snapshots):
+            self.agent.save(file := io.BytesIO())
+            self.snapshots.append((now, file))
+            self.began += self.seconds() - now
+        return True
+
+
+def build(agent: str, env: Any, settings: dict[str, Any]) -> tuple[Any, Stopwatch]:
+    """A new agent, and a clock that began at its construction: after imports and compilation."""
+    cls = pkgutil.resolve_name(CLASSES[agent])
+    if agent == "GridDP":
+        cls(env, nodes=2).learn()
+    else:
+        cls(env)  # torch imports much of itself on first use
+    watch = Stopwatch()
+    return cls(env, **settings), watch
+
+
+def train_and_score(
+    agent: str,
+    task: str,
+    settings: dict[str, Any],
+    budget: int | None = None,
+    dt: float | None = None,
+    curve: bool = False,
+    intervals: Sequence[float] = (),
+) -> dict[str, Any]:
+    """Train once, and score on the starts that every agent shares.
+
+    Args:
+        budget: `learn`'s total_timesteps; by default the agent's own.
+        dt: Train and score at this control interval. Scores stay on the task's own scale.
+        curve: Also score the agent as it was at earlier times.
+        intervals: Also score it at each of these control intervals.
+    """
+    unit = gym.make(task).get_wrapper_attr("dt")
+    env = gym.make(task, dt=dt or unit)
+
+    def scores(agent: Any, env: Any) -> Any:
+        return evaluate(agent, env, EPISODES, STARTS_SEED).returns / unit
+
+    trained, watch = build(agent, env, settings)
+    watch.agent = trained
+    trained.learn(budget, **{"callback": watch} if curve else {})
+    seconds, final = watch.seconds(), scores(trained, env)
+    if not getattr(trained, "converged", True):
+        raise RuntimeError(f"{agent} did not converge")
+    result = {
+        "score": final.mean(),
+        "rollout_std": final.std(),
+        "seconds": seconds,
+        "steps": trained.simulated_steps,
+        "decides_every": getattr(trained, "repeat", 1) * trained.problem.dt,
+        "curve": [
+            (t, scores(type(trained).load(file), env).mean())
+            for t, file in watch.snapshots
+            if t < 0.8 * seconds
+        ],
+        "by_interval": [],
+    }
+    for interval in intervals:
+        trained.set_env(other := gym.make(task, dt=interval))
+        result["by_interval"].append(scores(trained, other).mean())
+    return result
