@@ -1,6 +1,8 @@
 """Every agent on every task, with one evaluator and the same starts: the paper's Table 1."""
 
+import argparse
 import itertools
+import json
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,8 +16,9 @@ from baselines.grid.mesh import Mesh
 from ctrl_envs import TASKS
 from ctrl_envs.envs.resolve import as_problem
 from experiments.report import COLOURS, save_figure, write_csv, write_table
-from experiments.runner import Job, Outcome, command_line, run
-from experiments.training import EPISODES
+from experiments.runner import Outcome, command_line, run
+from experiments.training import EPISODES, job
+from experiments.worker import Job
 
 PAPER_PROTOCOL = ", paper's protocol"
 # Table 1 of the paper, in the order of TASKS.
@@ -37,16 +40,11 @@ class Plan(NamedTuple):
 
 
 PLANS = {
-    "quick": Plan("Quick run: one seed, and shorter budgets", 1, 2_000_000, 1, False),
-    "full": Plan("Full run: three seeds", 3, 3_000_000, 1.5, True),
+    "quick": Plan("Quick run: one seed, and shorter budgets", 1, 1_500_000, 1, False),
+    "full": Plan("Full run: three seeds", 3, 2_500_000, 1.5, True),
 }
 
 Results = dict[tuple[str, str], list[Outcome]]  # by task and row
-
-
-def job(agent: str, task: str, settings: dict[str, Any], **options: Any) -> Job:
-    arguments = {"agent": agent, "task": task, "settings": settings, **options}
-    return Job("experiments.training:train_and_score", arguments)
 
 
 def main_jobs(plan: Plan, tasks: Sequence[str]) -> list[Job]:
@@ -65,16 +63,20 @@ def main_jobs(plan: Plan, tasks: Sequence[str]) -> list[Job]:
     return jobs
 
 
-def paper_jobs(outcomes: Sequence[Outcome]) -> list[Job]:
+def paper_protocol(outcomes: Sequence[Outcome], options: argparse.Namespace) -> list[Outcome]:
     """A decision at every dt, the task's own starts, and as many samples as the PINN took."""
-    jobs = []
-    for pinn in (o for o in outcomes if o.job.arguments["agent"] == "HJBPINN" and not o.error):
-        arguments, result = pinn.job.arguments, pinn.result
-        settings = arguments["settings"] | {"interval": result["decides_every"], "explore": False}
-        jobs += [
-            job(a, arguments["task"], settings, budget=result["steps"]) for a in ("PPO", "A2C")
-        ]
-    return jobs
+    jobs, orphans = [], []
+    for agent, pinn in itertools.product(("PPO", "A2C"), outcomes):
+        arguments = pinn.job.arguments
+        if arguments["agent"] == "HJBPINN":
+            task = arguments["task"]
+            settings = arguments["settings"] | {"interval": as_problem(task).dt, "explore": False}
+            twin = job(agent, task, settings, budget=pinn.result.get("steps"))
+            if pinn.error:
+                orphans.append(Outcome(twin, {}, "the PINN run that sets its budget failed"))
+            else:
+                jobs.append(twin)
+    return run(jobs, options) + orphans
 
 
 def group(outcomes: Sequence[Outcome]) -> Results:
@@ -96,10 +98,12 @@ def summarise(task: str, label: str, outcomes: Sequence[Outcome]) -> dict[str, s
     def over_seeds(key: str, form: str, statistic: Any = np.mean) -> str:
         return "" if failed else form.format(statistic([o.result[key] for o in outcomes]))
 
+    nodes = outcomes[0].job.arguments["settings"].get("nodes")
+    grid = f", {'×'.join(map(str, nodes))}" if nodes else ""
     spread = over_seeds("score", "{:.0f}", lambda s: np.std(s, ddof=1)) if outcomes[1:] else ""
     return {
         "task": task,
-        "agent": label,
+        "agent": label + grid,
         "given the model": "yes" if agent in GIVEN_THE_MODEL else "no",
         "score": over_seeds("score", "{:.0f}") or f"FAILED ({failed} of {len(outcomes)})",
         "± seeds": spread,
@@ -136,11 +140,12 @@ def report(outcomes: Sequence[Outcome], plan: Plan, stem: Path) -> None:
     results = group(outcomes)
     caption = (
         f"{plan.caption}. The score is the mean over seeds and over the same {EPISODES} starts, "
-        "and ± is a standard deviation. Each run had one core."
+        "and ± is a standard deviation. Each run had one core. A held action is simulated as one "
+        "step. The paper's figures are from its own tasks and protocol, and only indicative."
     )
     write_table(stem.with_suffix(".md"), [summarise(*k, v) for k, v in results.items()], caption)
     runs = [
-        {"task": task, "agent": label, "seed": o.job.arguments["settings"].get("seed")}
+        {"task": task, "agent": label, "settings": json.dumps(o.job.arguments["settings"])}
         | {"status": "failed" if o.error else "ok"}
         | {key: round(v, 3) for key, v in o.result.items() if not isinstance(v, list)}
         for (task, label), group_ in results.items()
@@ -160,7 +165,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     print(f"{plan.caption}. Finished runs are kept in {options.out}, so it is safe to interrupt.")
     outcomes = run(main_jobs(plan, options.tasks), options)
     if plan.paper_protocol:
-        outcomes += run(paper_jobs(outcomes), options)
+        outcomes += paper_protocol(outcomes, options)
     report(outcomes, plan, options.out / f"compare-{name}")
     if any(outcome.error for outcome in outcomes):
         sys.exit("some runs failed")

@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from experiments.compare import job
 from experiments.report import COLOURS, save_figure, write_table
 from experiments.runner import command_line, results_of
+from experiments.training import job
 
 SIZES = (10, 15, 20, 30, 50, 100, 200, 400)
 

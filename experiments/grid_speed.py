@@ -1,27 +1,18 @@
 """GridDP's time and memory, and Drake's FittedValueIteration on the same pendulum grid."""
 
+import math
 import time
-from statistics import median
 from typing import Any
 
 import numpy as np
 
-from ctrl_envs import GreedyController, evaluate
+from ctrl_envs import TASKS, evaluate
 from experiments.report import write_table
-from experiments.runner import Job, command_line, results_of
+from experiments.runner import command_line, results_of
+from experiments.training import job
+from experiments.worker import Job
 
 PENDULUM, NODES, TOLERANCE = "Pendulum-CT-v0", 200, 1e-4
-
-
-def ours(task: str, nodes: int, repeats: int) -> dict[str, Any]:
-    from baselines import GridDP
-
-    times = []
-    for size in (2, *[nodes] * repeats):  # the first solve compiles the kernels
-        began = time.perf_counter()
-        agent = GridDP(task, size, tolerance=TOLERANCE).learn()
-        times.append(time.perf_counter() - began)
-    return {"seconds": median(times[1:]), "score": evaluate(agent, task).score}
 
 
 def drake(time_step: float) -> dict[str, Any]:
@@ -29,15 +20,12 @@ def drake(time_step: float) -> dict[str, Any]:
 
     That is a far weaker demand than our bound on the error, so the comparison favours it.
     """
-    import math
-
     from pydrake.examples import PendulumPlant
     from pydrake.systems.analysis import Simulator
     from pydrake.systems.controllers import DynamicProgrammingOptions, FittedValueIteration
 
     from baselines import GridDP
 
-    grid = GridDP(PENDULUM, NODES)
     plant = PendulumPlant()
     simulator = Simulator(plant)
     # The point mass with the rod's inertia and weight. Drake's angle is 0 when hanging.
@@ -60,25 +48,25 @@ def drake(time_step: float) -> dict[str, Any]:
     began = time.perf_counter()
     _, to_go = FittedValueIteration(simulator, cost, axes, [{-2, 0, 2}], time_step, options)
     seconds = time.perf_counter() - began
-    values = -to_go.reshape(NODES, NODES + 1).T[:-1].ravel()
-    controller = GreedyController(grid.problem, lambda x: grid.mesh.interpolate(values, x))
-    return {"seconds": seconds, "score": evaluate(controller, PENDULUM).score}
+    # Its values are scored through our controller. The cost was 1 - r, and ρ is 0.5.
+    values = 2 - to_go.reshape(NODES, NODES + 1).T[:-1].ravel()
+    return {
+        "seconds": seconds,
+        "score": evaluate(GridDP(PENDULUM, NODES, _values=values), PENDULUM).score,
+    }
 
 
 def main() -> None:
     options = command_line(__doc__).parse_args()
-    here = "experiments.grid_speed"
-    jobs = {
-        "GridDP, pendulum, 200²": Job(
-            f"{here}:ours", {"task": PENDULUM, "nodes": NODES, "repeats": 5}
-        )
-    }
+
+    def ours(task: str, nodes: int) -> Job:
+        return job("GridDP", task, {"nodes": nodes, "tolerance": TOLERANCE})
+
+    jobs = {"GridDP, pendulum, 200²": ours(PENDULUM, NODES)}
     for step in (0.01, 0.03, 0.06):
-        jobs[f"Drake, pendulum, 200², step {step} s"] = Job(f"{here}:drake", {"time_step": step})
-    for task in ("CartPole-CT-v0", "CartPoleSwingUp-CT-v0", "Acrobot-CT-v0"):
-        jobs[f"GridDP, {task}, 32⁴"] = Job(
-            f"{here}:ours", {"task": task, "nodes": 32, "repeats": 1}
-        )
+        name = f"Drake, pendulum, 200², step {step} s"
+        jobs[name] = Job("experiments.grid_speed:drake", {"time_step": step})
+    jobs |= {f"GridDP, {task}, 32⁴": ours(task, 32) for task in TASKS if task != PENDULUM}
     results = results_of(list(jobs.values()), options)
     rows = [
         {

@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ctrl_envs import TASKS
-from experiments.compare import job
 from experiments.report import COLOURS, save_figure, write_table
 from experiments.runner import command_line, results_of
+from experiments.training import job
 
 INTERVALS = (0.1, 0.025, 0.01, 0.0025, 0.001)
 
@@ -14,9 +14,8 @@ INTERVALS = (0.1, 0.025, 0.01, 0.0025, 0.001)
 def main() -> None:
     parser = command_line(__doc__)
     parser.add_argument("--task", choices=TASKS, default="Pendulum-CT-v0")
-    parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
-    task, seeds = options.task, range(options.seeds)
+    task, seeds = options.task, range(3)
     jobs = [job("HJBPINN", task, {"seed": seed}, intervals=INTERVALS) for seed in seeds]
     jobs += [
         job("PPO", task, {"seed": s, "interval": dt}, dt=dt) for s in seeds for dt in INTERVALS
@@ -33,12 +32,16 @@ def main() -> None:
     }
     rows = [
         {"control interval (s)": dt}
-        | {labels[k]: f"{s[:, i].mean():.0f} ± {s[:, i].std():.0f}" for k, s in scores.items()}
+        | {
+            labels[k]: f"{s[:, i].mean():.0f} ± {s[:, i].std(ddof=1):.0f}"
+            for k, s in scores.items()
+        }
         for i, dt in enumerate(INTERVALS)
     ]
     caption = (
         f"{task}: the score on the task's own scale, as the mean ± s.d. of {len(seeds)} seeds."
     )
+    caption += f" PPO had {ppo[0]['steps'] / 1e6:.0f} million decisions at each interval."
     write_table(options.out / "intervals.md", rows, caption)
 
     figure = Figure((6.4, 4.2), layout="constrained")

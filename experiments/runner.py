@@ -1,19 +1,20 @@
 """Runs the jobs of every experiment: each in a process of its own, on one core, and only once.
 
 A finished job is kept on disk with a digest of every source file that it imported and the
-versions of the libraries. It is reused only while all of those are unchanged.
+versions of the libraries. It is reused only while all of those, and the machine, are unchanged.
 """
 
 import argparse
 import hashlib
 import json
 import os
+import platform
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,24 +22,10 @@ import joblib
 from tqdm.auto import tqdm
 
 from ctrl_envs.files.atomic import replacing
-from experiments.worker import ROOT, is_current
+from experiments.worker import ROOT, Job, is_current
 
 RESULTS = ROOT / "results"
 ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
-
-
-@dataclass(frozen=True)
-class Job:
-    """A call of "module:function" with JSON arguments, which returns a dict of JSON values."""
-
-    function: str
-    arguments: dict[str, Any] = field(default_factory=dict)
-
-    def encode(self) -> str:
-        return json.dumps([self.function, self.arguments], sort_keys=True)
-
-    def __str__(self) -> str:
-        return " ".join(str(v) for v in self.arguments.values() if not isinstance(v, bool) and v)
 
 
 @dataclass(frozen=True)
@@ -61,17 +48,22 @@ def command_line(description: str | None) -> argparse.ArgumentParser:
 def run(jobs: Sequence[Job], options: argparse.Namespace) -> list[Outcome]:
     """The outcome of each job, in order. Jobs start in that order, so put long ones first."""
 
+    cores = options.cores or joblib.cpu_count(only_physical_cores=True)
+    where = options.cluster or f"{platform.node()}, {cores} at a time"  # times depend on it
+
     def path(job: Job) -> Path:
-        return (
-            options.out / "runs" / f"{hashlib.sha256(job.encode().encode()).hexdigest()[:20]}.json"
-        )
+        name = hashlib.sha256((job.encode() + where).encode()).hexdigest()[:20]
+        return options.out / "runs" / f"{name}.json"
 
     outcomes = {}
     for i, job in enumerate(jobs):
         if path(job).exists() and is_current(kept := json.loads(path(job).read_text())):
             outcomes[i] = Outcome(job, kept["result"])
     calls = [joblib.delayed(_execute)(i, job) for i, job in enumerate(jobs) if i not in outcomes]
-    with _backend(options), tqdm(total=len(jobs), initial=len(outcomes), unit="run") as bar:
+    with (
+        _backend(options.cluster, cores),
+        tqdm(total=len(jobs), initial=len(outcomes), unit="run") as bar,
+    ):
         for i, record in joblib.Parallel(return_as="generator_unordered", batch_size=1)(calls):
             if "error" not in record and not is_current(record):
                 record = {"error": "it ran other code or library versions than are here now"}
@@ -95,16 +87,15 @@ def results_of(jobs: Sequence[Job], options: argparse.Namespace) -> list[dict[st
 
 
 @contextmanager
-def _backend(options: argparse.Namespace) -> Iterator[None]:
-    if options.cluster is None:
+def _backend(cluster: str | None, cores: int) -> Iterator[None]:
+    if cluster is None:
         # Threads are enough, since all that they do is wait for a process.
-        cores = options.cores or joblib.cpu_count(only_physical_cores=True)
         with joblib.parallel_config("threading", n_jobs=cores):
             yield
         return
     from distributed import Client
 
-    with Client(options.cluster), joblib.parallel_config("dask", n_jobs=-1):
+    with Client(cluster), joblib.parallel_config("dask", n_jobs=-1):
         yield
 
 

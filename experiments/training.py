@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium as gym
 
 from ctrl_envs import evaluate
+from experiments.worker import Job
 
 CLASSES = {
     "HJBPINN": "pinn_agent:HJBPINN",
@@ -54,6 +55,7 @@ def train_and_score(
     settings: dict[str, Any],
     budget: int | None = None,
     dt: float | None = None,
+    episodes: int = EPISODES,
     curve: bool = False,
     intervals: Sequence[float] = (),
 ) -> dict[str, Any]:
@@ -62,35 +64,37 @@ def train_and_score(
     Args:
         budget: `learn`'s total_timesteps; by default the agent's own.
         dt: Train and score at this control interval. Scores stay on the task's own scale.
+        episodes: For the final score.
         curve: Also score the agent as it was at earlier times.
         intervals: Also score it at each of these control intervals.
     """
     unit = gym.make(task).get_wrapper_attr("dt")
     env = gym.make(task, dt=dt or unit)
 
-    def scores(agent: Any, env: Any) -> Any:
-        return evaluate(agent, env, EPISODES, STARTS_SEED).returns / unit
+    def scores(agent: Any, env: Any, episodes: int = EPISODES) -> Any:
+        return evaluate(agent, env, episodes, STARTS_SEED).returns / unit
 
     trained, watch = build(agent, env, settings)
     watch.agent = trained
     trained.learn(budget, **{"callback": watch} if curve else {})
-    seconds, final = watch.seconds(), scores(trained, env)
+    seconds, final = watch.seconds(), scores(trained, env, episodes)
     if not getattr(trained, "converged", True):
         raise RuntimeError(f"{agent} did not converge")
-    result = {
+    return {
         "score": final.mean(),
         "rollout_std": final.std(),
         "seconds": seconds,
         "steps": trained.simulated_steps,
-        "decides_every": getattr(trained, "repeat", 1) * trained.problem.dt,
+        "decides_every": getattr(trained, "interval", trained.problem.dt),
         "curve": [
             (t, scores(type(trained).load(file), env).mean())
             for t, file in watch.snapshots
             if t < 0.8 * seconds
         ],
-        "by_interval": [],
+        "by_interval": [scores(trained, gym.make(task, dt=other)).mean() for other in intervals],
     }
-    for interval in intervals:
-        trained.set_env(other := gym.make(task, dt=interval))
-        result["by_interval"].append(scores(trained, other).mean())
-    return result
+
+
+def job(agent: str, task: str, settings: dict[str, Any], **options: Any) -> Job:
+    arguments = {"agent": agent, "task": task, "settings": settings, **options}
+    return Job("experiments.training:train_and_score", arguments)

@@ -1,16 +1,32 @@
-"""Runs one job for the runner, and records which code produced its result."""
+"""A job, and the process that runs one and records which code produced its result."""
 
 import functools
 import hashlib
 import json
 import pkgutil
+import platform
 import resource
 import sys
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
+
+
+@dataclass(frozen=True)
+class Job:
+    """A call of "module:function" with JSON arguments, which returns a dict of JSON values."""
+
+    function: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+    def encode(self) -> str:
+        return json.dumps([self.function, self.arguments], sort_keys=True)
+
+    def __str__(self) -> str:
+        return " ".join(str(v) for v in self.arguments.values() if not isinstance(v, bool) and v)
 
 
 def digest(path: Path) -> str | None:
@@ -19,7 +35,8 @@ def digest(path: Path) -> str | None:
 
 @functools.cache
 def libraries() -> dict[str, str]:
-    return {package.name: package.version for package in metadata.distributions()}
+    versions = {package.name: package.version for package in metadata.distributions()}
+    return versions | {"python": platform.python_version()}
 
 
 def is_current(record: dict[str, Any]) -> bool:
@@ -37,7 +54,9 @@ def main(job: str, answer: str) -> None:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     files = {Path(f) for m in list(sys.modules.values()) if (f := vars(m).get("__file__"))}
     owners = metadata.packages_distributions()
-    used = {name for module in sys.modules for name in owners.get(module, ())} - {"hjb-pinn"}
+    used = {name for module in sys.modules for name in owners.get(module, ())} - {"hjb-pinn"} | {
+        "python"
+    }
     record = {
         "job": [function, arguments],
         "result": result | {"peak_mb": peak / (2**20 if sys.platform == "darwin" else 2**10)},

@@ -9,19 +9,25 @@ from typing import Any, Self
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.logger import HumanOutputFormat, Logger
+from stable_baselines3.common.logger import (
+    Figure,
+    HumanOutputFormat,
+    Logger,
+    TensorBoardOutputFormat,
+)
 from stable_baselines3.common.type_aliases import MaybeCallback
 from threadpoolctl import threadpool_limits
 
 from ctrl_envs import GreedyController
+from ctrl_envs.drawing.maps import maps
 from ctrl_envs.envs.resolve import ProblemLike, as_env, as_problem
 from ctrl_envs.files.archive import File, intact, write_archive
 from ctrl_envs.files.identity import check_same, describe, read_agent
 from ctrl_envs.files.loader import loader
 from ctrl_envs.model.checks import ceilings, configure, whole
+from ctrl_envs.progress import ProgressBar
 from pinn_agent.arrays import choose_device
 from pinn_agent.network import ValueNetwork
-from pinn_agent.progress import ProgressBar, record_maps, someone_is_watching
 from pinn_agent.settings import Settings
 from pinn_agent.trainer import BATCH, Trainer
 
@@ -126,10 +132,9 @@ class HJBPINN(GreedyController, BaseAlgorithm):
         total_timesteps, callback = self._begin(
             expected, callback, reset_num_timesteps, tb_log_name
         )
-        shown = someone_is_watching() if progress_bar is None else progress_bar
-        bar = ProgressBar(shown, min(expected, trainer.updates_left))
+        bar = ProgressBar(progress_bar, min(expected, trainer.updates_left), "update")
         # Matrices this small gain nothing from BLAS threads, and crawl when those must compete.
-        with threadpool_limits(1, "blas"):
+        with threadpool_limits(1, "blas"), bar:
             try:
                 callback.on_training_start(locals(), globals())
                 while not self.finished and done < limit and time.monotonic() < deadline:
@@ -137,17 +142,20 @@ class HJBPINN(GreedyController, BaseAlgorithm):
                     self.policy.follow(trainer.network)
                     self.num_timesteps, done = self.num_timesteps + 1, done + 1
                     if metrics:
-                        bar.show(done, int(min(trainer.updates_left, limit - done)), metrics)
+                        notes = {
+                            "ε": metrics["train/epsilon"],
+                            "return": metrics.get("validation/return"),
+                        }
+                        bar.show(done, int(min(trainer.updates_left, limit - done)), notes)
                         self._log(metrics, log_interval)
                     callback.update_locals(locals())
                     if not callback.on_step():
                         break
                 bar.show(done, 0, {})
             finally:  # also after Ctrl-C
-                bar.close()
                 self.policy.set_weights(trainer.result())
         if log_interval:
-            record_maps(self.logger, self, trainer.survey.peaks[0])
+            self._record_maps()
             self.dump_logs()
         callback.on_training_end()
         return self
@@ -169,8 +177,15 @@ class HJBPINN(GreedyController, BaseAlgorithm):
             for key, value in metrics.items():
                 self.logger.record(key, value)
             if rounds % MAPS_EVERY == 0 and not self.finished:
-                record_maps(self.logger, self, self._trainer.survey.peaks[0])
+                self._record_maps()
             self.dump_logs()
+
+    def _record_maps(self) -> None:
+        """Draw the value, control and residual, if TensorBoard is there to show them."""
+        if any(isinstance(out, TensorBoardOutputFormat) for out in self.logger.output_formats):
+            for name, figure in maps(self, self._trainer.survey.peaks[0]).items():
+                text_formats = ("stdout", "log", "json", "csv")
+                self.logger.record(f"maps/{name}", Figure(figure, close=False), text_formats)
 
     def dump_logs(self) -> None:
         self.logger.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")

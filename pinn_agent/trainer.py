@@ -21,7 +21,7 @@ from pinn_agent.soap import Soap
 
 BATCH = 256
 UPDATES_PER_ROUND = WALKERS * STEPS // BATCH
-RELAXATION, MAX_GAIN = 0.15, 20  # see `_level`
+RELAXATION, MAX_GAIN, MAX_LIFT = 0.15, 3, 20  # see `_level`
 # As shares of the spread of V: its finest scale, how far below the top it begins, the least
 # gain in the validation return that is progress, and the least loss that is a relapse.
 SCALE, INITIAL_GAP, PROGRESS, RELAPSE = 0.2, 0.4, 0.01, 0.001
@@ -136,9 +136,9 @@ class Trainer:
         fading = np.mean((1 - reliance) / np.cosh(y))
         if self.epsilon:
             # The gain magnifies every other error too, so while V is still moving it is capped.
-            # It only ever lifts V, since lower down the network is too coarse to steer by.
-            headroom = self.survey.top - values.max()
-            shift = max(min(gap * min(RELAXATION / fading, MAX_GAIN), headroom), 0)
+            # Lifting V is safer than lowering it to where the network is too coarse to steer by.
+            gain, headroom = RELAXATION / fading, self.survey.top - values.max()
+            shift = max(gap * min(gain, MAX_GAIN), min(gap * min(gain, MAX_LIFT), headroom))
         else:
             # V has its shape, and its level can be set directly rather than left to be learned.
             shift = gap * 2 * RELAXATION / fading
@@ -161,7 +161,7 @@ class Trainer:
         if self.record is None or verdict.perfect:
             return True
         losses = self.record.returns - verdict.returns  # a loss on a few starts may be luck
-        tolerance = max(RELAPSE * self.survey.spread, 2 * losses.std() / math.sqrt(len(losses)))
+        tolerance = max(RELAPSE * self.survey.spread, losses.std() / math.sqrt(len(losses)))
         return not self.record.perfect and losses.mean() <= tolerance
 
     def state(self) -> dict[str, Any]:

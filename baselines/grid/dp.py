@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 
 from baselines.grid.mesh import Mesh
-from baselines.grid.scheme import Scheme
+from baselines.grid.scheme import Scheme, control_count
 from baselines.grid.table import Table, bytes_needed
 from ctrl_envs import GreedyController
 from ctrl_envs.envs.resolve import ProblemLike, as_env, as_problem
@@ -19,11 +19,12 @@ from ctrl_envs.files.archive import File, intact, write_archive
 from ctrl_envs.files.identity import describe, read_agent
 from ctrl_envs.files.loader import loader
 from ctrl_envs.model.checks import Array, ceilings, finite_array, positive, whole
-from ctrl_envs.model.controls import FiniteControls
 from ctrl_envs.model.survey import Survey
+from ctrl_envs.progress import ProgressBar
 
 KIND = "GridDP"
 MAX_NODES = 2**31  # twice this must fit the 32 bits of a vertex's index
+TRANSITIONS = 10_000_000  # that the default `control_points` tries to stay within
 MAX_SWEEPS = 1_000_000
 CHECK_EVERY = 16  # sweeps between bounds, each of which costs a sweep
 
@@ -53,6 +54,7 @@ class GridDP(GreedyController):
         *,
         tolerance: float | None = None,
         control_points: int | None = None,
+        _values: Array | None = None,  # from `load`, which needs no memory for the transitions
     ) -> None:
         self.env = as_env(env)
         super().__init__(as_problem(self.env), self._interpolate)
@@ -60,19 +62,19 @@ class GridDP(GreedyController):
         self.action_space = self.problem.control_set.space()
         self.mesh = Mesh(self.problem.domain, nodes)
         self.tolerance = None if tolerance is None else positive("tolerance", tolerance)
-        if control_points is None:  # the error falls with the square of this, so keeps pace
-            share = max(self.mesh.shape) ** (0.5 / self.problem.control_set.size)
-            control_points = 2 * math.ceil(share) + 1
+        if control_points is None:
+            # The error falls with the square of this count, so a root keeps pace with the grid.
+            affordable = (TRANSITIONS / self.mesh.size) ** (1 / self.problem.control_set.size)
+            control_points = 2 * max(int(min(max(self.mesh.shape) ** 0.5, affordable / 2)), 2) + 1
         self.control_points = whole("control_points", control_points, 2)
-        controls = self.problem.control_set
-        self._controls = self.control_points**controls.size  # the number that the scheme tries
-        if isinstance(controls, FiniteControls):
-            self._controls = len(controls.table)
-        self._check_memory()
+        self._controls = control_count(self.problem, self.control_points)
+        if _values is None:
+            self._check_memory()
         survey = Survey(self.problem)
         self.scheme = Scheme(survey, self.mesh, self.control_points)
         # Starting from above, the best states are right almost at once.
-        self._values = np.full(self.mesh.size, survey.top)
+        self._values = np.full(self.mesh.size, survey.top) if _values is None else _values
+        self._table: Table | None = None  # kept only while learning is unfinished
         self.converged, self.error_bound, self.sweeps = False, math.inf, 0
 
     @property
@@ -85,21 +87,32 @@ class GridDP(GreedyController):
         """How many steps of the dynamics the scheme simulates."""
         return self.mesh.size * self._controls
 
-    def learn(self, total_timesteps: int | None = None, *, time_limit: float | None = None) -> Self:
+    def learn(
+        self,
+        total_timesteps: int | None = None,
+        *,
+        progress_bar: bool | None = None,
+        time_limit: float | None = None,
+    ) -> Self:
         """Sweep until the tolerance is met. If a ceiling comes first, warn; another call goes on.
 
         Args:
             total_timesteps: A ceiling on this call's sweeps; by default a million.
+            progress_bar: By default, shown in a terminal or a notebook.
             time_limit: A ceiling in seconds.
         """
         limit, deadline = ceilings(total_timesteps, time_limit)
         if self.converged:
             return self
-        self._check_memory()
-        table = Table(self.scheme)
-        if all(time.monotonic() < deadline for _ in table.build()):
-            self._iterate(table, self.sweeps + min(limit, MAX_SWEEPS), deadline)
-        if not self.converged:
+        if self._table is None:
+            self._check_memory()
+            self._table = Table(self.scheme)
+        with ProgressBar(progress_bar, None, "sweep") as bar:
+            if self._table.build(deadline):
+                self._iterate(self._table, int(min(limit, MAX_SWEEPS)), deadline, bar)
+        if self.converged:
+            self._table = None
+        else:
             warnings.warn(
                 f"GridDP has not converged: after {self.sweeps} sweeps V may be off by "
                 f"{self.error_bound:.3g}, and the tolerance is {self._tolerance():.3g}",
@@ -111,20 +124,22 @@ class GridDP(GreedyController):
     def act(self, x: Array, dt: float | None = None) -> Array:
         return self.scheme.policy(self._values, x, dt or self.problem.dt)
 
-    def _iterate(self, table: Table, last: float, deadline: float) -> None:
+    def _iterate(self, table: Table, limit: int, deadline: float, bar: ProgressBar) -> None:
         v = np.stack([self._values] * 2)
-        self._values, self.error_bound = v[0], math.inf  # in place, so that Ctrl-C loses nothing
+        self._values = v[0]  # in place, so that Ctrl-C loses nothing
         with ThreadPoolExecutor() as pool:
-            while not self.converged:
-                change = table.improve(v, self.sweeps % 2 == 1, pool) if self.sweeps < last else 0
-                self.sweeps += self.sweeps < last
-                stalled = change <= 1e-15 * abs(v[0, 0])  # rounding allows no better
-                stop = stalled or self.sweeps >= last or time.monotonic() >= deadline
+            for done in range(1, limit + 1):
+                self.error_bound = math.inf
+                change = table.improve(v, self.sweeps % 2 == 1, pool)
+                self.sweeps += 1
+                stop = done == limit or time.monotonic() >= deadline
                 if stop or self.sweeps % CHECK_EVERY == 0:
                     self.error_bound = table.error_bound(v, pool)
                     self.converged = bool(self.error_bound <= self._tolerance())
-                if stop:
-                    break
+                    bar.show(done, None, {"error bound": self.error_bound})
+                    stalled = change <= 1e-15 * abs(v[0]).max()  # rounding allows no better
+                    if self.converged or stalled or stop:
+                        return
 
     def _tolerance(self) -> float:
         floor = 1e-10 * np.abs(self.problem.value_bounds).max()  # for a V that is constant
@@ -159,8 +174,8 @@ class GridDP(GreedyController):
         """Read a saved solution. `env` is needed for your own `Problem`."""
         saved, env = read_agent(path, KIND, env)
         with intact(path):
-            agent = cls(env, **saved["arguments"])
-            agent._values = finite_array("V", saved["values"]).reshape(agent.mesh.size)
+            values = finite_array("V", saved["values"]).reshape(saved["arguments"]["nodes"])
+            agent = cls(env, **saved["arguments"], _values=values.ravel())
             converged, agent.error_bound, sweeps = saved["progress"].tolist()
             agent.converged, agent.sweeps = bool(converged), int(sweeps)
         return agent

@@ -13,12 +13,19 @@ from typing import NamedTuple
 import numpy as np
 
 from baselines.grid.mesh import Mesh
+from ctrl_envs import Problem
 from ctrl_envs.model.checks import Array
 from ctrl_envs.model.controls import FiniteControls
 from ctrl_envs.model.integrate import MIDPOINT, step
 from ctrl_envs.model.survey import Survey
 
 REACH = 3.0  # cells crossed in a step: fewer blur V more, and more hold the control too long
+
+
+def control_count(problem: Problem, points: int) -> int:
+    """How many controls a `Scheme` would try, found without listing them."""
+    controls = problem.control_set
+    return len(controls.table) if isinstance(controls, FiniteControls) else points**controls.size
 
 
 class Transition(NamedTuple):

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numba
@@ -36,14 +36,19 @@ class Table:
         ends = np.linspace(0, mesh.size, BLOCKS + 1).astype(int).tolist()
         self.blocks = list(itertools.pairwise(ends))
         self.threads = min(numba.config.NUMBA_NUM_THREADS, BLOCKS)  # type: ignore[attr-defined]
+        self._filled = 0  # nodes
 
-    def build(self) -> Iterator[None]:
-        """Fill in the transitions, yielding now and then so that the caller can watch the clock."""
+    def build(self, deadline: float = math.inf) -> bool:
+        """Fill in transitions until all are done or the deadline has passed, and say which."""
         stride = math.ceil(CHUNK / len(self.controls))
         for low, high in self.blocks:
-            for start in range(low, high, stride):
-                self._fill(start, min(start + stride, high), low, high)
-                yield
+            while self._filled < high:
+                stop = min(self._filled + stride, high)
+                self._fill(self._filled, stop, low, high)
+                self._filled = stop
+                if time.monotonic() >= deadline:
+                    return False
+        return True
 
     def _fill(self, start: int, stop: int, low: int, high: int) -> None:
         scheme, mesh, k = self.scheme, self.scheme.mesh, len(self.controls)

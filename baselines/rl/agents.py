@@ -14,6 +14,7 @@ from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.type_aliases import MaybeCallback
+from stable_baselines3.common.utils import ConstantSchedule
 from stable_baselines3.common.vec_env import VecNormalize
 
 from baselines.rl.isolation import isolated
@@ -27,6 +28,7 @@ from ctrl_envs.files.identity import describe, read_agent
 from ctrl_envs.files.loader import loader
 from ctrl_envs.model.checks import Array, ceilings, configure, whole
 from ctrl_envs.model.survey import Survey
+from ctrl_envs.progress import ProgressBar
 
 DECISIONS_PER_STATE = 1_000_000  # the default budget, for each coordinate of the state
 CHECKS = 25  # validations in a run, besides some early ones for problems that are solved at once
@@ -46,7 +48,7 @@ class ModelFreeAgent(ABC):
 
     Attributes:
         model: The stable-baselines3 algorithm.
-        repeat: The number of the problem's steps for which an action is held.
+        interval: The time for which an action is held.
     """
 
     defaults: ClassVar[dict[str, Any]] = {}
@@ -54,18 +56,16 @@ class ModelFreeAgent(ABC):
     def __init__(self, env: ProblemLike, *, seed: int | None = None, **settings: Any) -> None:
         self.env, self.settings = as_env(env), configure(Settings, self.defaults | settings)
         self.problem = problem = as_problem(self.env)
-        self.observation_space, self.action_space = (
-            problem.domain.space(),
-            problem.control_set.space(),
-        )
+        self.observation_space = problem.domain.space()
+        self.action_space = problem.control_set.space()
         self.seed = None if seed is None else whole("seed", seed, 0)
         self._rng, self._survey = np.random.default_rng(self.seed), Survey(problem)
         chosen, natural = self.settings, INTERVAL * self._survey.h
-        self.repeat = max(round((chosen.interval or natural) / problem.dt), 1)
+        repeat = max(round((chosen.interval or natural) / problem.dt), 1)
 
         # A held action is one Runge–Kutta step, so holding it longer costs nothing to simulate.
         training = copy.copy(problem)
-        training.dt = self.repeat * problem.dt
+        self.interval = training.dt = repeat * problem.dt
         if chosen.explore:
             training.start, training.duration = self._survey.births, LIFE / problem.discount_rate
         training.duration = max(training.duration, training.dt)
@@ -80,7 +80,7 @@ class ModelFreeAgent(ABC):
             self.model = self._algorithm(
                 policy="MlpPolicy",
                 env=self._scaled,
-                learning_rate=lambda left: chosen.learning_rate * max(left, 0),
+                learning_rate=chosen.learning_rate,
                 n_steps=chosen.steps * stretch,
                 gamma=gamma,
                 gae_lambda=math.exp(-training.dt / (chosen.trace * natural)),
@@ -109,6 +109,7 @@ class ModelFreeAgent(ABC):
         total_timesteps: int | None = None,
         callback: MaybeCallback = None,
         *,
+        progress_bar: bool | None = None,
         time_limit: float | None = None,
     ) -> Self:
         """Train, and keep the policy that validated best. A perfect one ends training early.
@@ -117,10 +118,13 @@ class ModelFreeAgent(ABC):
             total_timesteps: Decisions to learn from, rounded up to whole rollouts. By default,
                 a million for each coordinate of the state.
             callback: stable-baselines3 callbacks, which see `model` and its scaled envs.
+            progress_bar: By default, shown in a terminal or a notebook.
             time_limit: A ceiling in seconds.
         """
-        budget, deadline = ceilings(total_timesteps, time_limit)
-        budget = DECISIONS_PER_STATE * self.problem.domain.size if budget == math.inf else budget
+        limit, deadline = ceilings(total_timesteps, time_limit)
+        budget = DECISIONS_PER_STATE * self.problem.domain.size if limit == math.inf else int(limit)
+        model, settings = self.model, self.settings
+        rollout = model.n_envs * model.n_steps
         best, weights, due = self._validate(), self._weights(), FIRST_CHECK
 
         def review() -> None:
@@ -130,24 +134,27 @@ class ModelFreeAgent(ABC):
 
         def carry_on(*_: Any) -> bool:
             nonlocal due
-            self.model.ent_coef = self.settings.entropy * max(
-                1 - self.model.num_timesteps / budget, 0
-            )
-            if (done := self.model.num_timesteps) > due:
-                due = done + min(done, max(int(budget) // CHECKS, FIRST_CHECK))
+            done = model.num_timesteps
+            # As of the rollout's start: SB3 takes its end, so the last would teach nothing.
+            left = 1 - (done - 1) // rollout * rollout / budget
+            model.lr_schedule = ConstantSchedule(left * settings.learning_rate)
+            model.ent_coef = left * settings.entropy
+            if done > due:
+                due = done + min(done, max(budget // CHECKS, FIRST_CHECK))
                 review()
+            if done % rollout == 0:
+                bar.show(done, max(budget - done, 0), {"return": best.score})
             return not best.perfect and time.monotonic() < deadline
 
-        given = callback if isinstance(callback, list) else [callback] * (callback is not None)
-        callbacks = [
-            c if isinstance(c, BaseCallback) else ConvertCallback(c) for c in (carry_on, *given)
-        ]
-        with isolated(self._draw_seed()):
+        given = [] if callback is None else callback if isinstance(callback, list) else [callback]
+        callbacks: list[Any] = [carry_on, *given]
+        callbacks = [c if isinstance(c, BaseCallback) else ConvertCallback(c) for c in callbacks]
+        with isolated(self._draw_seed()), ProgressBar(progress_bar, budget, "decision") as bar:
             try:
-                self.model.learn(int(budget), callbacks, log_interval=None)  # type: ignore[arg-type]
-            finally:  # also after Ctrl-C
-                self.num_timesteps += self.model.num_timesteps
+                model.learn(budget, callbacks, log_interval=None)  # type: ignore[arg-type]
                 review()
+            finally:  # also after Ctrl-C or divergence
+                self.num_timesteps += model.num_timesteps
                 self._set_weights(weights)
         return self
 
@@ -157,17 +164,20 @@ class ModelFreeAgent(ABC):
         state: Any = None,
         episode_start: Any = None,
         deterministic: bool = True,
+        dt: float | None = None,
     ) -> tuple[Array, Any]:
         """The policy's likeliest action, held for as long as in training if `state` is passed back.
 
         The state is the action and the steps that it has left. Without it, each call decides anew.
+        `dt` is the time between calls, by default the problem's.
         """
+        repeat = max(round(self.interval / (dt or self.problem.dt)), 1)
         action, left = state or (0, 0)
         due = np.logical_or(left == 0, False if episode_start is None else episode_start)
         if due.any():
             fresh = np.asarray(query(self.problem, observation, self._decide))
             action = fresh if due.all() else np.where(due, fresh.T, np.transpose(action)).T
-        return np.array(action), (action, np.where(due, self.repeat, left) - 1)
+        return np.array(action), (action, np.where(due, repeat, left) - 1)
 
     def control(self, x: Any) -> Array:
         """The control that the policy chooses at x, in the problem's units."""
@@ -201,10 +211,8 @@ class ModelFreeAgent(ABC):
         with intact(path):
             agent = cls(env, **saved["arguments"])
             agent._set_weights(saved["weights"])
-            agent.num_timesteps, agent._rng.bit_generator.state = (
-                saved["num_timesteps"],
-                saved["rng"],
-            )
+            agent.num_timesteps = saved["num_timesteps"]
+            agent._rng.bit_generator.state = saved["rng"]
         return agent
 
     def _decide(self, x: Array) -> Array:
@@ -215,8 +223,8 @@ class ModelFreeAgent(ABC):
         return self.problem.control_set.from_actions(self._decide(x), (len(x),))
 
     def _validate(self) -> Verdict:
-        held = self.repeat * self.problem.dt
-        return validate(self._survey, self._act, held if self.repeat > 1 else None)
+        holds = self.interval > self.problem.dt
+        return validate(self._survey, self._act, self.interval if holds else None)
 
     def _weights(self) -> dict[str, Any]:
         """The networks, and the scale of reward in which the critic speaks."""

@@ -58,10 +58,14 @@ class GreedyController:
         state: Any = None,
         episode_start: Any = None,
         deterministic: bool = True,
+        dt: float | None = None,
     ) -> tuple[Array, Any]:
-        """The greedy control as an element of the action space, as in stable-baselines3."""
+        """The greedy control as an element of the action space, as in stable-baselines3.
+
+        `dt` is how long it will be held, by default the problem's. It matters only near an edge.
+        """
         to_actions = self.problem.control_set.to_actions
-        action = query(self.problem, observation, lambda x: to_actions(self.act(x)))
+        action = query(self.problem, observation, lambda x: to_actions(self.act(x, dt)))
         return np.asarray(action), state
 
     def simulate(

@@ -1,5 +1,6 @@
 """One evaluator for every agent."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ def evaluate(agent: Any, env: ProblemLike, episodes: int = 100, seed: int = 0) -
     """Score an agent, running all episodes as one batch.
 
     Args:
-        agent: Anything with stable-baselines3's `predict`. It is given batches of states.
+        agent: Anything with stable-baselines3's `predict`. It is given batches of states, and
+            the control interval too if it has a `dt` parameter.
         env: An env id, an env or a `Problem`.
         episodes: How many, up to a million.
         seed: Fixes the starts, which are then the same for every agent.
@@ -27,7 +29,8 @@ def evaluate(agent: Any, env: ProblemLike, episodes: int = 100, seed: int = 0) -
     actions = problem.control_set.space()
     if getattr(agent, "action_space", actions) != actions:
         raise ValueError(f"the agent acts in {agent.action_space}, but the env takes {actions}")
-    memory: dict[str, Any] = {}
+    timed = "dt" in inspect.signature(agent.predict).parameters
+    memory: dict[str, Any] = {"dt": problem.dt} if timed else {}
 
     def policy(x: Array, dt: float) -> Array:
         action, state = agent.predict(x.copy(), deterministic=True, **memory)

@@ -2,6 +2,7 @@
 
 import itertools
 import tracemalloc
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -108,7 +109,7 @@ def test_the_bound_holds_against_a_linear_program(seed):
     )
     agent = GridDP(problem, 9, tolerance=1e-6)
     table, size = Table(agent.scheme), agent.mesh.size
-    list(table.build())
+    table.build()
     # The solution is the least V with no positive advantage.
     rows = np.zeros((size, 3, size))
     for i, k in itertools.product(range(size), range(3)):
@@ -134,7 +135,19 @@ def test_stopping_early_is_never_silent(ceiling, tmp_path):
 
 def test_a_tolerance_below_rounding_ends_with_a_warning():
     with pytest.warns(RuntimeWarning, match="has not converged"):
-        assert not GridDP(PENDULUM, 20, tolerance=1e-30).learn().converged
+        assert not GridDP("CartPole-CT-v0", 6, tolerance=1e-30).learn().converged
+
+
+@pytest.mark.filterwarnings("ignore:GridDP has not converged")
+def test_short_calls_add_up():
+    agent = GridDP(PENDULUM, 30)
+    assert any(agent.learn(time_limit=1e-9).converged for _ in range(1000))
+
+
+def test_loading_needs_no_memory_for_the_transitions(tmp_path, monkeypatch):
+    GridDP(PENDULUM, 30).learn().save(tmp_path / "grid")
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=0))
+    assert GridDP.load(tmp_path / "grid").converged
 
 
 def test_threads_do_not_change_the_result(monkeypatch):

@@ -29,9 +29,9 @@ def test_continuous_controls_and_values_are_in_the_problems_units():
 
 
 def test_the_discount_matches_the_problems():
-    for interval, repeat in ((0.02, 20), (0.001, 1)):
+    for interval in (0.02, 0.001):
         agent = PPOAgent(PENDULUM, interval=interval)
-        assert agent.repeat == repeat
+        assert agent.interval == pytest.approx(interval)
         assert agent.model.gamma == pytest.approx(np.exp(-0.5 * interval))
 
 
@@ -66,14 +66,27 @@ def test_an_action_is_held_until_its_time_is_up_or_the_episode_restarts():
         assert_allclose(action, expected)
 
 
+def test_the_hold_is_a_time_whatever_the_envs_dt():
+    agent = PPOAgent(gym.make(PENDULUM, continuous=True), seed=0, interval=0.02).learn(8192)
+    envs = (gym.make(PENDULUM, continuous=True, duration=1, dt=dt) for dt in (0.001, 0.01))
+    assert_allclose(*(evaluate(agent, env, 5).returns for env in envs), atol=1e-6)
+
+
+@pytest.mark.parametrize("cls", [PPOAgent, A2CAgent])
+def test_even_one_rollout_teaches(cls):
+    agent = cls(PENDULUM, seed=0).learn(1)
+    assert agent.model.policy.optimizer.param_groups[0]["lr"] == agent.settings.learning_rate
+
+
 @pytest.mark.accept
 @pytest.mark.parametrize(
     ("cls", "task", "least"),
     [
-        (PPOAgent, PENDULUM, 3950),
+        (PPOAgent, PENDULUM, 3969),
         (A2CAgent, PENDULUM, 3800),
-        (PPOAgent, "CartPoleSwingUp-CT-v0", 2900),
+        (PPOAgent, "CartPoleSwingUp-CT-v0", 3040),
+        (PPOAgent, "Acrobot-CT-v0", 1928),
     ],
 )
 def test_the_default_budget_learns(cls, task, least):
-    assert evaluate(cls(task, seed=0).learn(), task).score >= least
+    assert evaluate(cls(task, seed=0).learn(), task, seed=1).score >= least

@@ -38,11 +38,14 @@ def test_the_report_gives_means_and_shows_failures(tmp_path):
     assert (tmp_path / "table.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_papers_protocol_follows_the_pinns_run():
-    ppo, a2c = compare.paper_jobs([outcome("HJBPINN", 2, 100), outcome("PPO", 2, 100)])
-    assert (ppo.arguments["agent"], a2c.arguments["agent"]) == ("PPO", "A2C")
-    assert ppo.arguments["settings"] == {"seed": 2, "interval": 0.001, "explore": False}
-    assert ppo.arguments["budget"] == 3_000_000
+def test_the_papers_protocol_follows_the_pinns_run(monkeypatch):
+    monkeypatch.setattr(compare, "run", lambda jobs, _: [Outcome(job, {}) for job in jobs])
+    earlier = [outcome("HJBPINN", 2, 100), outcome("PPO", 2, 100), outcome("HJBPINN", 3, None)]
+    outcomes = compare.paper_protocol(earlier, None)
+    runs = [(o.job.arguments["agent"], bool(o.error)) for o in outcomes]
+    assert runs == [("PPO", False), ("A2C", False), ("PPO", True), ("A2C", True)]
+    assert outcomes[0].job.arguments["settings"] == {"seed": 2, "interval": 0.001, "explore": False}
+    assert outcomes[0].job.arguments["budget"] == 3_000_000
 
 
 def test_a_job_scores_on_the_tasks_own_scale():

@@ -4,7 +4,8 @@ import os
 import pytest
 from distributed import LocalCluster
 
-from experiments.runner import Job, command_line, run
+from experiments.runner import command_line, run
+from experiments.worker import Job
 
 
 @pytest.fixture
@@ -20,6 +21,8 @@ def test_finished_runs_are_reused_and_others_are_not(options):
     (first,) = run([square(2)], options)
     other, again = run([square(3), square(2)], options)
     assert again.result == first.result
+    options.cores = 7
+    assert run([square(2)], options)[0].result["run"] != first.result["run"]
     assert (first.result["square"], other.result["square"]) == (4, 9)
 
 

@@ -147,7 +147,7 @@ def test_the_schedule_waits_for_a_plateau_and_ends_at_zero_viscosity():
         assert noises[0] > noises[-10] == 0
         return schedule.explored, schedule.rounds
 
-    assert run(lambda rounds: 0) == (60, 140)
+    assert run(lambda rounds: 0) == (60, 180)
     assert run(lambda rounds: min(rounds, 80)) == (120, 240)
     assert run(lambda rounds: rounds) == (240, 480)
 
