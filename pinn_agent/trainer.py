@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from ctrl_envs import GreedyController, Problem
+from ctrl_envs import Problem
+from ctrl_envs.control.greedy import greedy
 from ctrl_envs.control.validation import Verdict, trial, validate
 from ctrl_envs.model.checks import Array
 from ctrl_envs.model.survey import Survey
@@ -146,7 +147,9 @@ class Trainer:
         return returns + shift * reliance
 
     def _validate(self) -> Verdict:
-        return validate(self.survey, GreedyController(self.problem, self.network.forward).act)
+        """Judged on V alone, without the controller's escape from a stall."""
+        problem, value = self.problem, self.network.forward
+        return validate(self.survey, lambda x, dt: greedy(problem, x, *value(x), dt)[0])
 
     def _review(self) -> None:
         verdict = self._validate()

@@ -76,7 +76,8 @@ class GreedyController:
 
     def act(self, x: Array, dt: float | None = None) -> Array:
         """`control` with no checks, for a float64 batch in the box and a control interval dt."""
-        return greedy(self.problem, x, *self.value_function(x), dt or self.problem.dt)[0]
+        v, grad = self.value_function(x)
+        return greedy(self.problem, x, v, grad, dt or self.problem.dt, restless=True)[0]
 
     def _value(self, x: Array) -> Array:
         v, domain = self.value_function(x)[0].copy(), self.problem.domain

@@ -6,8 +6,12 @@ from ctrl_envs.model.checks import Array
 from ctrl_envs.model.integrate import land
 from ctrl_envs.model.problem import Problem
 
+STILL, SHORTFALL = 0.03, 0.05  # as shares of a typical speed, and of the rewards' range
 
-def greedy(problem: Problem, x: Array, v: Array, grad: Array, h: float) -> tuple[Array, Array]:
+
+def greedy(
+    problem: Problem, x: Array, v: Array, grad: Array, h: float, restless: bool = False
+) -> tuple[Array, Array]:
     """Maximise H(u) = r(x, u) + ∇V·f(x, u), allowing for the edges within a time h.
 
     Args:
@@ -15,6 +19,9 @@ def greedy(problem: Problem, x: Array, v: Array, grad: Array, h: float) -> tuple
         v: V there, (B,).
         grad: ∇V there, (B, n).
         h: How long the control will be held.
+        restless: Never stand still where that plainly earns less than V. A smooth V rounds off
+            the kink where two routes part, such as at the bottom of a swing. Its slope there is
+            too small to pay for any effort, and a system started on the kink would never leave.
 
     Returns:
         The controls, (B, m), and their H, (B,), which is ρV where V solves the HJB equation.
@@ -29,6 +36,11 @@ def greedy(problem: Problem, x: Array, v: Array, grad: Array, h: float) -> tuple
         xs, us = np.concatenate([x.T] * k, 1).T, candidates.reshape(k * count, -1)
         f, r = problem.f(xs, us), problem.r(xs, us)
         scores = r + (f.T.reshape(-1, k, count) * grad.T[:, None]).sum(0).ravel()
+        if restless:
+            span = rho * (problem.value_bounds[1] - problem.value_bounds[0])
+            still = abs(f / problem.domain.half).max(1) < STILL * problem.speed
+            if still.any():
+                scores -= span * (still & (scores < rho * np.tile(v, k) - SHORTFALL * span))
         ahead = xs + h * f
         rows = np.flatnonzero(problem.domain.at_edge(ahead))
         if len(rows):

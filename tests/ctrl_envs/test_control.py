@@ -39,6 +39,13 @@ def test_a_trap_has_zero_residual_and_never_exits():
     assert trap.simulate([0.5]).x[-1, 0] == pytest.approx(0.788, abs=0.02)
 
 
+@pytest.mark.parametrize("controls", [Choices([-1, 0, 1]), Interval(-1, 1)])
+def test_a_rounded_kink_does_not_hold_the_state(controls):
+    problem = line(reward=lambda x, u: abs(2 * x - 1) - 0.01 * u**2, controls=[controls])
+    controller = greedy_on(problem, lambda x: 0.7 + 0.3 * np.sin(np.pi * (x[:, 0] - 0.5)) ** 2)
+    assert abs(controller.simulate([0.5], duration=2).x[-1, 0] - 0.5) > 0.45
+
+
 def test_a_slight_overestimate_of_v_does_not_block_the_exit():
     problem, value = two_exits()
     run = greedy_on(problem, lambda x: value(x) + 0.02).simulate([0.5], dt=1e-3)

@@ -51,6 +51,11 @@ def test_the_pendulum_reaches_its_score_at_any_control_interval(pendulum):
     assert coarse.returns.mean() == pytest.approx(fine.returns.mean(), rel=0.03)
 
 
+@pytest.mark.parametrize("start", [[np.pi, 0], [3.14, 0], [-3.12, 0.03]])
+def test_the_pendulum_swings_up_from_rest(pendulum, start):
+    assert abs(pendulum.simulate(start, dt=0.005).x[-1, 0]) < 0.2
+
+
 def test_the_cartpole_never_falls():
     assert evaluate(HJBPINN("CartPole-CT-v0", seed=0).learn(), "CartPole-CT-v0").score == 5000
 
