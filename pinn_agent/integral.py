@@ -37,10 +37,15 @@ class Paths(NamedTuple):
 
 
 def walk(
-    survey: Survey, value: ValueFunction, x: Array, epsilon: float, rng: np.random.Generator
+    survey: Survey,
+    value: ValueFunction,
+    x: Array,
+    h: float,
+    epsilon: float,
+    rng: np.random.Generator,
 ) -> tuple[Paths, Array]:
-    """Follow the greedy diffusion from the states x. Returns the paths, and where they stopped."""
-    problem, h, shape = survey.problem, survey.h, (STEPS, len(x))
+    """Follow the greedy diffusion from x in steps of h. Returns the paths, and where they stop."""
+    problem, shape = survey.problem, (STEPS, len(x))
     domain, rho = problem.domain, problem.discount_rate
     gamma = np.exp(-rho * h)
     noise = rng.standard_normal((STEPS, domain.size, len(x))).mT

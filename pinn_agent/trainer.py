@@ -16,11 +16,12 @@ from ctrl_envs.model.survey import Survey
 from pinn_agent.arrays import like, to_numpy
 from pinn_agent.integral import STEPS, WALKERS, lambda_returns, walk
 from pinn_agent.network import ValueNetwork, Weights
-from pinn_agent.schedule import CHECK_EVERY, Schedule
+from pinn_agent.schedule import CHECK_EVERY, INVISCID, Schedule
 from pinn_agent.settings import Settings
 from pinn_agent.soap import Soap
 
 BATCH = 256
+WALL_REFINEMENT = 0.25
 UPDATES_PER_ROUND = WALKERS * STEPS // BATCH
 RELAXATION, MAX_GAIN, MAX_LIFT = 0.15, 3, 20  # see `_level`
 # As shares of the spread of V: its finest scale, how far below the top it begins, the least
@@ -50,9 +51,15 @@ class Trainer:
         self.record: Verdict | None = None  # the best validation so far
 
     @property
+    def h(self) -> float:
+        """The walkers' step. The error at a wall is first-order, so walls shrink it."""
+        along = min(self.schedule.annealed / INVISCID, 1)
+        return self.survey.h * (WALL_REFINEMENT**along if self.problem.domain.walls.any() else 1)
+
+    @property
     def epsilon(self) -> float:
         """The viscosity, in squared half-widths of the box per unit of time."""
-        return self.schedule.noise**2 / (2 * self.survey.h)
+        return self.schedule.noise**2 / (2 * self.h)
 
     @property
     def updates_left(self) -> int:
@@ -106,7 +113,7 @@ class Trainer:
     def _gather(self) -> None:
         network = self.network
         paths, self.walkers = walk(
-            self.survey, network.forward, self.walkers, self.epsilon, self.rng
+            self.survey, network.forward, self.walkers, self.h, self.epsilon, self.rng
         )
         returns, reliance = lambda_returns(paths)
         targets = network.output_for(self._level(paths.value, returns, reliance)).ravel()
