@@ -1,15 +1,33 @@
-"""What the neural solver is compared with: dynamic programming on a grid, PPO and A2C."""
+"""Classical solvers, and what the neural solver is compared with."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from baselines.eikonal import shortest_path, signed_distance, travel_time
     from baselines.grid.dp import GridDP
+    from baselines.mdp import solve_mdp
     from baselines.rl.agents import A2CAgent, PPOAgent
 
-__all__ = ["A2CAgent", "GridDP", "PPOAgent"]
+__all__ = [
+    "A2CAgent",
+    "GridDP",
+    "PPOAgent",
+    "shortest_path",
+    "signed_distance",
+    "solve_mdp",
+    "travel_time",
+]
 
-_HOMES = {"A2CAgent": "rl.agents", "GridDP": "grid.dp", "PPOAgent": "rl.agents"}
+_HOMES = {
+    "A2CAgent": "rl.agents",
+    "GridDP": "grid.dp",
+    "PPOAgent": "rl.agents",
+    "shortest_path": "eikonal",
+    "signed_distance": "eikonal",
+    "solve_mdp": "mdp",
+    "travel_time": "eikonal",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -35,3 +35,4 @@ for _task in TASKS:
         vector_entry_point="ctrl_envs:ControlVectorEnv",
         kwargs={"task": _task},
     )
+gym.register("Gridworld-v0", entry_point="ctrl_envs.envs.gridworld:Gridworld")
