@@ -1,0 +1,363 @@
+"""The inner loops of fast sweeping, which share a file for the sake of numba's cache.
+
+A `Grid` holds tuples, so each number of axes is compiled apart, with its loops over axes unrolled.
+Nodes are flat indices x, axes are k, and `half` is 0 towards lower coordinates and 1 towards
+higher. Lengths are in units of the smallest spacing. Conditions that a rough medium makes
+unpredictable are written with & and as selections, since a mispredicted branch costs more.
+"""
+
+import heapq
+import math
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numpy import inf
+from numpy import uint64 as u  # unsigned indices spare numba its check for negative ones
+
+from baselines.eikonal.grid import Grid
+from baselines.jit import kernel
+from ctrl_envs.model.checks import Array
+
+inlined = numba.njit(inline="always")
+# For code that allocates nothing. Counting references to each array, at each node, would take ten
+# times as long as the arithmetic.
+bare = numba.njit(_nrt=False, error_model="numpy")
+
+Record = Any
+
+SETTLED, STALE, FIXED = 0, 1, 2
+NONE = -1  # in place of a node
+ROUNDING = 1e-13  # a relative change this small is not worth passing on
+LATER = 1 + 1e-15  # keeps times rising along a path, even where a step is lost to rounding
+DETOUR = 2.0  # a wave this much later than a straight ray at the local speed is not factored
+
+
+class Front(NamedTuple):
+    """The solution so far. The first four have an entry for each node, the rest for each block."""
+
+    times: Array
+    speed: Array
+    state: Array  # SETTLED, STALE if a neighbour has changed since its update, or FIXED
+    origin: Array  # the point source whose direct wave this is, or NONE
+    due: Array  # the earliest time that has left a node of the block stale, or infinity
+    heading: Array  # (blocks, d): the way, ±1, in which the wave last entered along each axis
+
+
+def workspace(grid: Grid, edge: int) -> tuple[Record, Record]:
+    """A sweep and a stencil. As records, their sizes and places are known when compiling."""
+    d = len(grid.shape)
+    sweep = [
+        ("low", int, (d,)),  # the block's first coordinate
+        ("size", int, (d,)),
+        ("way", int, (d,)),  # ±1
+        ("at", int, (d,)),  # the present node, counted from `low`
+        ("hops", int, (d, 2 * edge, 2, 2)),  # [k, at, reach, half]: from a node to its neighbours
+        ("behind", int, (d,)),  # how many nodes have gone stale after the sweep passed them
+        ("exits", float, (d, 2)),  # the earliest time that has left a node beyond each face stale
+    ]
+    stencil = [  # one node's upwind differences ∂ₖT = w (T - a)
+        ("h", float, (d,)),
+        ("per_h", float, (d,)),
+        ("half", int, (d,)),  # the side with the earlier neighbour
+        ("a", float, (d,)),
+        ("w", float, (d,)),
+        ("after", float, (d,)),  # the axis counts only if T is later than this
+        ("origin", int),  # the last one met
+        ("source", int, (d,)),  # its coordinates
+        ("offset", float, (d,)),  # from there, measured towards the earlier neighbour
+    ]
+    records = np.zeros((), sweep)[()], np.zeros((), stencil)[()]
+    records[1]["h"], records[1]["origin"] = np.divide(grid.spacing, min(grid.spacing)), NONE
+    records[1]["per_h"] = 1 / records[1]["h"]
+    return records
+
+
+@inlined
+def beside(grid: Grid, k: int, c: int, half: int) -> int:
+    """The coordinate next to c, which at an edge is c itself."""
+    side = 2 * half - 1
+    to = c + side
+    if u(to) >= u(grid.shape[k]):
+        to = to - side * grid.shape[k] if grid.periodic[k] else c
+    return to
+
+
+@inlined
+def coordinate(grid: Grid, k: int, x: int) -> int:
+    return x // grid.strides[k] % grid.shape[k]
+
+
+@inlined
+def neighbour(grid: Grid, k: int, x: int, half: int) -> int:
+    c = coordinate(grid, k, x)
+    return x + (beside(grid, k, c, half) - c) * grid.strides[k]
+
+
+@inlined
+def upwind(d: int, front: Front, sweep: Record, stencil: Record, x: int) -> tuple[float, int]:
+    """Choose the earlier neighbour on each axis. Returns the earliest of all, and its origin."""
+    earliest, parent = inf, x
+    for k in range(d):
+        at = u(sweep.at[k])
+        lower = front.times[u(x + sweep.hops[k, at, 0, 0])]
+        upper = front.times[u(x + sweep.hops[k, at, 0, 1])]
+        half, t = u(upper < lower), min(lower, upper)
+        stencil.half[k], stencil.after[k] = half, t
+        parent = x + sweep.hops[k, at, 0, half] if t < earliest else parent
+        earliest = min(earliest, t)
+    return earliest, front.origin[u(parent)]
+
+
+@inlined
+def squared_distance(grid: Grid, sweep: Record, stencil: Record, origin: int) -> float:
+    """From the present node to the nearest image of a source. Fills `stencil.offset`."""
+    d = len(grid.shape)
+    if origin != stencil.origin:
+        stencil.origin = origin
+        for k in range(d):
+            stencil.source[k] = coordinate(grid, k, origin)
+    r2 = 0.0
+    for k in range(d):
+        n = grid.shape[k]
+        cells = sweep.low[k] + sweep.at[k] - stencil.source[k]
+        if grid.periodic[k]:  # halfway round, take the image that the wave came from
+            lap = 2 * cells + stencil.half[k]
+            cells += n * (lap <= -n) - n * (lap > n)
+        offset = cells * stencil.h[k]
+        stencil.offset[k] = offset if stencil.half[k] else -offset
+        r2 += offset * offset
+    return r2
+
+
+@inlined
+def pace(t: float, r2: float, at_source: float) -> float:
+    """τ = T / r, which at the source itself is the slowness."""
+    return t / math.sqrt(r2) if r2 > 0.5 else at_source
+
+
+@inlined
+def differences(
+    grid: Grid, front: Front, sweep: Record, stencil: Record, x: int, order: int
+) -> tuple[float, float, float, int]:
+    """Fill the stencil. Returns the slowness, the earliest neighbour, a bound on T and the origin.
+
+    With T₁ and T₂ one and two nodes upwind, the difference is (T - T₁) / h, or if T₂ < T₁ at second
+    order, (3T - 4T₁ + T₂) / 2h. About a point source T is a cone, which no difference resolves, so
+    there they are taken of the smooth τ = T / r (Fomel, Luo and Zhao's factored equation).
+    """
+    d, unit = len(grid.shape), min(grid.spacing)
+    slowness = unit / front.speed[u(x)]
+    earliest, origin = upwind(d, front, sweep, stencil, x)
+    r = r2 = per_r2 = at_source = 0.0
+    if origin != NONE:
+        r2 = squared_distance(grid, sweep, stencil, origin)
+        r, per_r2 = math.sqrt(r2), 1 / r2
+        at_source = unit / front.speed[u(origin)]
+        if earliest > DETOUR * slowness * r:
+            origin = NONE
+    bound = inf
+    for k in range(d):
+        at, half, h, z = u(sweep.at[k]), u(stencil.half[k]), stencil.h[k], stencil.offset[k]
+        t1, t2 = stencil.after[k], inf
+        if order == 2:
+            t2 = front.times[u(x + sweep.hops[k, at, 1, half])]
+        second = (t2 < t1) & (t1 < inf)
+        step, w = h * (2 / 3 if second else 1.0), stencil.per_h[k] * (1.5 if second else 1.0)
+        same_wave = origin != NONE and front.origin[u(x + sweep.hops[k, at, 0, half])] == origin
+        if same_wave and 2 * z * h < r2:  # or else w could vanish
+            a = pace(t1, r2 + h * (2 * z + h), at_source)
+            if second:
+                a += (a - pace(t2, r2 + 4 * h * (z + h), at_source)) * (1 / 3)
+            step = 1 / (w - z * per_r2)  # from ∂T = r ∂τ + τ ∂r
+            a, w = a * (r * w * step), w - z * per_r2
+        else:
+            a = t1 + ((t1 - t2) * (1 / 3) if second else 0.0)
+        stencil.a[k], stencil.w[k], stencil.after[k] = a, w, max(t1, a)
+        bound = min(bound, max(a + step * slowness, t1 * LATER))  # T from this axis alone
+    return slowness, earliest, bound, origin
+
+
+@inlined
+def root(d: int, stencil: Record, slowness: float, bound: float) -> float:
+    """Solve Σ w² (T - a)² = slowness² over the axes that are upwind of the answer.
+
+    Starts with all that could be, and drops the latest until the root is later than the rest.
+    The unknown is (T - bound) / slowness, which is of order 1 whatever the units.
+    """
+    cut, speed = bound, 1 / slowness
+    while True:
+        ww = wa = aa = 0.0
+        latest = -inf
+        for k in range(d):
+            counts = stencil.after[k] < cut
+            weight = stencil.w[k] * stencil.w[k] if counts else 0.0
+            a = (stencil.a[k] - bound) * speed if counts else 0.0
+            ww, wa, aa = ww + weight, wa + weight * a, aa + weight * a * a
+            latest = max(latest, stencil.after[k] if counts else -inf)
+        if ww == 0:
+            return bound
+        discriminant = wa * wa - ww * (aa - 1)
+        t = bound + (wa + math.sqrt(max(discriminant, 0.0))) * (slowness / ww)
+        if discriminant >= 0 and t > latest:
+            return min(t, bound)
+        cut = latest
+
+
+@inlined
+def mark(front: Front, sweep: Record, y: int, k: int, half: int, reach: int, t: float, later: bool) -> None:
+    """If `later`, mark y stale, and note where: behind the sweep, or beyond a face of the block."""
+    side = 2 * half - 1
+    stale = later & (front.state[y] != FIXED)
+    front.state[y] |= stale
+    if u(sweep.at[k] + side * reach) < u(sweep.size[k]):
+        sweep.behind[k] += stale & (side != sweep.way[k])
+    else:
+        sweep.exits[k, half] = min(sweep.exits[k, half], t if stale else inf)
+
+
+@inlined
+def wake(d: int, front: Front, sweep: Record, x: int, order: int) -> None:
+    """Mark every node whose stencil could hold x: those that times rise towards."""
+    t = front.times[u(x)]
+    for k in range(d):
+        at = u(sweep.at[k])
+        for half in range(2):
+            y = u(x + sweep.hops[k, at, 0, half])
+            t1 = front.times[y]
+            mark(front, sweep, y, k, half, 1, t, t1 > t)
+            # The node beyond y hears of x through y, unless the slope falls so sharply at x that
+            # y leaves this axis out. That starts at a third; a half allows for factoring.
+            before = front.times[u(x + sweep.hops[k, at, 0, 1 - half])]
+            if order == 2 and min(t1 - t, t - before - 2 * (t1 - t)) > 0:
+                y = u(x + sweep.hops[k, at, 1, half])
+                mark(front, sweep, y, k, half, 2, t, front.times[y] > t1)
+
+
+@inlined
+def update(grid: Grid, front: Front, sweep: Record, stencil: Record, x: int, order: int) -> bool:
+    """Recompute T at x. Returns False, and changes nothing, if no neighbour is earlier any more.
+
+    The paper keeps min(old, new). Second-order differences of unfinished times can undershoot,
+    and that rule would make the error permanent, so here a time may also rise.
+    """
+    d, old = len(grid.shape), front.times[u(x)]
+    front.times[u(x)] = inf  # at an edge x is its own neighbour
+    slowness, earliest, bound, origin = differences(grid, front, sweep, stencil, x, order)
+    new = root(d, stencil, slowness, bound)
+    supported = earliest < old or old == inf
+    if supported and new != old and not abs(new - old) < ROUNDING * new:
+        front.times[u(x)] = min(old, new)
+        wake(d, front, sweep, x, order)
+        front.times[u(x)], front.origin[u(x)] = new, origin
+    else:
+        front.times[u(x)] = old
+    return supported
+
+
+@bare
+def sweep_once(grid: Grid, front: Front, sweep: Record, stencil: Record, order: int) -> int:
+    """Update the block's stale nodes in one of the 2ᵈ orders. Stops at one that `update` refuses."""
+    d, row = len(grid.shape), 0
+    at, way, size = sweep.at, sweep.way, sweep.size
+    for k in range(d):
+        at[k], sweep.behind[k] = 0 if way[k] > 0 else size[k] - 1, 0
+        row += (sweep.low[k] + at[k]) * grid.strides[k]
+    first, step = at[d - 1], way[d - 1]
+    more = True
+    while more:
+        for m in range(size[d - 1]):
+            x = row + m * step
+            if front.state[u(x)] == STALE:
+                front.state[u(x)], at[d - 1] = SETTLED, first + m * step
+                if not update(grid, front, sweep, stencil, x, order):
+                    return x
+        more = False
+        for k in range(d - 2, -1, -1):  # to the next row, as an odometer turns
+            more = u(at[k] + way[k]) < u(size[k])
+            move = way[k] if more else -way[k] * (size[k] - 1)
+            at[k] += move
+            row += move * grid.strides[k]
+            if more:
+                break
+    return NONE
+
+
+@bare
+def enter(grid: Grid, blocks: Grid, edge: int, front: Front, sweep: Record, b: int) -> None:
+    """Set up the sweep of block b. The last block on each axis takes the nodes left over."""
+    for k in range(len(grid.shape)):
+        place = coordinate(blocks, k, b)
+        low = place * edge
+        sweep.low[k], sweep.way[k] = low, front.heading[b, k]
+        sweep.size[k] = edge if place < blocks.shape[k] - 1 else grid.shape[k] - low
+        for half in range(2):
+            sweep.exits[k, half] = inf
+            for at in range(sweep.size[k]):
+                c = low + at
+                for reach in range(2):
+                    c = beside(grid, k, c, half)
+                    sweep.hops[k, at, reach, half] = (c - low - at) * grid.strides[k]
+
+
+@inlined
+def schedule(front: Front, queue: list, b: int, t: float) -> None:
+    if t < front.due[b]:
+        front.due[b] = t
+        heapq.heappush(queue, (t, b))
+
+
+@kernel
+def forget(grid: Grid, blocks: Grid, edge: int, front: Front, queue: list, x: int) -> None:
+    """Reset x, whose upwind neighbours have all risen past it, and whatever may depend on it.
+
+    Left alone, x and its dependants would prop each other up and rise by one step in each round,
+    which in a very fast pocket of a slow medium takes millions of rounds.
+    """
+    level = [(front.times[x], x)]
+    front.times[x] = inf
+    while level:
+        previous, level = level, level[:0]
+        for t, x in previous:
+            front.state[x], b = STALE, 0
+            for k in range(len(grid.shape)):
+                b += min(coordinate(grid, k, x) // edge, blocks.shape[k] - 1) * blocks.strides[k]
+                for half in range(2):
+                    y = neighbour(grid, k, x, half)
+                    if t < front.times[y] < inf and front.state[y] != FIXED:
+                        level.append((front.times[y], y))
+                        front.times[y] = inf
+            schedule(front, queue, b, t)
+
+
+@kernel
+def advance(grid: Grid, blocks: Grid, edge: int, front: Front, sweep: Record, stencil: Record, order: int, visits: int) -> bool:
+    """Settle the block that is due first, up to `visits` times. Returns whether any is still due."""
+    d = len(grid.shape)
+    way, behind, exits = sweep.way, sweep.behind, sweep.exits
+    queue = [(front.due[b], b) for b in range(len(front.due)) if front.due[b] < inf]
+    heapq.heapify(queue)
+    while queue and visits:
+        t, b = heapq.heappop(queue)
+        if t != front.due[b]:
+            continue  # it was queued again for an earlier time
+        front.due[b], visits = inf, visits - 1
+        enter(grid, blocks, edge, front, sweep, b)
+        while True:
+            orphan = sweep_once(grid, front, sweep, stencil, order)
+            if orphan != NONE:
+                forget(grid, blocks, edge, front, queue, orphan)
+                break
+            turn = 0  # reverse the axis along which most is left behind
+            for k in range(d):
+                turn = k if behind[k] > behind[turn] else turn
+            if not behind[turn]:
+                break
+            way[turn] = -way[turn]
+        for k in range(d):
+            for face in range(2):
+                if exits[k, face] < inf:
+                    beyond = neighbour(blocks, k, b, face)
+                    front.heading[beyond, k] = 2 * face - 1
+                    schedule(front, queue, beyond, exits[k, face])
+    return len(queue) > 0
