@@ -2,6 +2,7 @@
 
 import math
 import time
+import timeit
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
@@ -72,7 +73,7 @@ def solvers(speed: Array, source: tuple[int, ...], h: float, order: int) -> Solv
     phi = np.ones(speed.shape)
     phi[source] = 0
     masked = phi if speed.all() else np.ma.masked_array(phi, speed == 0)
-    arguments = np.maximum(speed, 1e-12), source, (h,) * speed.ndim, order  # it has no obstacles
+    arguments = np.maximum(speed, 1e-12), source, (h,) * speed.ndim, order  # it can fail at 0
     offsets = np.ix_(*[np.arange(n) - c for n, c in zip(speed.shape, source, strict=True)])
     r = h * np.sqrt(sum(x**2 for x in offsets))
     return {
@@ -89,22 +90,25 @@ def reference(name: str, speed: Array) -> Array:
     r2 = sum(x**2 for x in axes(n, d))
     if name in ("uniform", "smooth"):
         return np.sqrt(r2) if name == "uniform" else np.arccosh(1 + r2 / (4 * speed))
+    if name == "fine maze":  # along corridors one node wide, first order is exact
+        return solvers(speed, (n // 2,) * d, 2 / n, 1)["eikonalfm"]()
     slowness, i = 1 / np.maximum(speed, 1e-12), np.arange(2 * n - 1)
     for k in range(d):
         slowness = (slowness.take(i // 2, k) + slowness.take((i + 1) // 2, k)) / 2
-    peer = "eikonalfm" if name.endswith("maze") else "eikonalfm factored"
+    peer = "eikonalfm" if name == "maze" else "eikonalfm factored"
     return solvers(1 / slowness, (n,) * d, 1 / n, 2)[peer]()[(slice(None, None, 2),) * d]
 
 
 def race(runners: Solvers, exact: Array, where: Any, rounds: int) -> dict[str, dict[str, float]]:
-    """Each solver's least CPU time over interleaved rounds, and its mean error."""
+    """Each solver's least CPU time over interleaved rounds, and its error relative to T."""
     seconds, errors = dict.fromkeys(runners, math.inf), {}
+    scale = abs(exact[where]).mean()
     for _ in range(rounds):
         for name, solve in runners.items():
             began = time.process_time()
             result = solve()
             seconds[name] = min(seconds[name], time.process_time() - began)
-            errors[name] = float(np.mean(abs(np.asarray(result)[where] - exact[where])))
+            errors[name] = float(abs(np.asarray(result)[where] - exact[where]).mean() / scale)
     return {"seconds": seconds, "errors": errors}
 
 
@@ -136,10 +140,10 @@ def growth(name: str, n: int, d: int) -> dict[str, Any]:
     """The time on a grid with ten times the nodes, and the memory that a call allocates."""
     compile_for(d)
     seconds = []
-    for nodes, rounds in ((LARGER[d], 1), (n, 3)):
+    for nodes in (LARGER[d], n):
         speed = medium(name, nodes, d)
         solve = partial(travel_time, speed, (nodes // 2,) * d)
-        seconds.append(race({OURS: solve}, speed, 0, rounds)["seconds"][OURS])
+        seconds.append(min(timeit.repeat(solve, timer=time.process_time, repeat=2, number=1)))
     tracemalloc.start()
     solve()
     grids = tracemalloc.get_traced_memory()[1] / speed.nbytes
@@ -148,7 +152,7 @@ def growth(name: str, n: int, d: int) -> dict[str, Any]:
 
 def speed_row(grid: str, name: str, order: int, seconds: dict, errors: dict) -> dict[str, Any]:
     def error(value: float) -> str:
-        return f"{value:.2e}" if value > 1e-9 else "exact"
+        return f"{value:.2e}" if value > 1e-10 else "exact"
 
     peers = [who for who in seconds if who != OURS]
     fastest, closest = min(peers, key=seconds.__getitem__), min(peers, key=errors.__getitem__)
@@ -181,7 +185,9 @@ def main() -> None:
         for case, result in zip(races, results_of(list(races.values()), options), strict=True)
         for order, measured in enumerate(result["orders"], 1)
     ]
-    write_table(options.out / "eikonal-speed.md", rows, "CPU time on one core, and mean error.")
+    write_table(
+        options.out / "eikonal-speed.md", rows, "CPU time on one core, and mean error over mean T."
+    )
 
     growths = jobs("growth", ("smooth", "random"))
     rows = [

@@ -28,7 +28,7 @@ def read_field(name: str, value: Any, obstacles: Any = None) -> tuple[Array, Arr
     blocked |= np.ma.getmask(value)
     if obstacles is not None:
         blocked |= _mask("obstacles", obstacles, field.shape)
-    return np.require(field, np.float64, "CA"), blocked
+    return np.require(field, np.float64, ["C", "A"]), blocked
 
 
 def read_grid(shape: tuple[int, ...], spacing: Any, periodic: Any) -> Grid:

@@ -19,47 +19,53 @@ from baselines.eikonal.grid import Grid
 from baselines.jit import kernel
 from ctrl_envs.model.checks import Array
 
-inlined = numba.njit(inline="always")
 # For code that allocates nothing. Counting references to each array, at each node, would take ten
 # times as long as the arithmetic.
-bare = numba.njit(_nrt=False, error_model="numpy")
+bare = numba.njit(_nrt=False, error_model="numpy", forceinline=True)  # type: ignore[call-overload]
 
-Record = Any
+Record = Any  # from `workspace`
 
-SETTLED, STALE, FIXED = 0, 1, 2
+STALE, FIXED, RELAYS = 1, 2, 4  # the bits of a node's state
 NONE = -1  # in place of a node
 ROUNDING = 1e-13  # a relative change this small is not worth passing on
 LATER = 1 + 1e-15  # keeps times rising along a path, even where a step is lost to rounding
-DETOUR = 2.0  # a wave this much later than a straight ray at the local speed is not factored
+JUMP = 10.0  # a greater ratio of speeds is a jump, which only plain first order crosses rightly
+DETOUR = 4.0  # a wave this much later than a straight ray at the local speed is not factored
 
 
 class Front(NamedTuple):
-    """The solution so far. The first four have an entry for each node, the rest for each block."""
+    """The solution so far. Four fields have an entry for each node, and then two for each block."""
 
     times: Array
     speed: Array
-    state: Array  # SETTLED, STALE if a neighbour has changed since its update, or FIXED
+    state: Array  # STALE once a neighbour has changed; FIXED at sources and obstacles
     origin: Array  # the point source whose direct wave this is, or NONE
     due: Array  # the earliest time that has left a node of the block stale, or infinity
     heading: Array  # (blocks, d): the way, ±1, in which the wave last entered along each axis
+    rows: Array  # from a block's first node to the first of each of its rows
 
 
-def workspace(grid: Grid, edge: int) -> tuple[Record, Record]:
-    """A sweep and a stencil. As records, their sizes and places are known when compiling."""
+def workspace(grid: Grid, longest: int) -> tuple[Record, Record]:
+    """A sweep and a stencil, for blocks of up to `longest` nodes on an axis.
+
+    They are records so that the size and place of each field are known when compiling.
+    """
     d = len(grid.shape)
     sweep = [
         ("low", int, (d,)),  # the block's first coordinate
         ("size", int, (d,)),
         ("way", int, (d,)),  # ±1
         ("at", int, (d,)),  # the present node, counted from `low`
-        ("hops", int, (d, 2 * edge, 2, 2)),  # [k, at, reach, half]: from a node to its neighbours
+        ("hops", int, (d, longest, 2, 2)),  # [k, at, reach, half]: from a node to its neighbours
         ("behind", int, (d,)),  # how many nodes have gone stale after the sweep passed them
         ("exits", float, (d, 2)),  # the earliest time that has left a node beyond each face stale
+        ("sink", float),  # keeps the compiler from dropping `prefetch`
     ]
     stencil = [  # one node's upwind differences ∂ₖT = w (T - a)
         ("h", float, (d,)),
         ("per_h", float, (d,)),
         ("half", int, (d,)),  # the side with the earlier neighbour
+        ("t1", float, (d,)),  # its time
         ("a", float, (d,)),
         ("w", float, (d,)),
         ("after", float, (d,)),  # the axis counts only if T is later than this
@@ -68,12 +74,12 @@ def workspace(grid: Grid, edge: int) -> tuple[Record, Record]:
         ("offset", float, (d,)),  # from there, measured towards the earlier neighbour
     ]
     records = np.zeros((), sweep)[()], np.zeros((), stencil)[()]
-    records[1]["h"], records[1]["origin"] = np.divide(grid.spacing, min(grid.spacing)), NONE
-    records[1]["per_h"] = 1 / records[1]["h"]
+    h = np.divide(grid.spacing, min(grid.spacing))
+    records[1]["h"], records[1]["per_h"], records[1]["origin"] = h, 1 / h, NONE
     return records
 
 
-@inlined
+@bare
 def beside(grid: Grid, k: int, c: int, half: int) -> int:
     """The coordinate next to c, which at an edge is c itself."""
     side = 2 * half - 1
@@ -83,33 +89,33 @@ def beside(grid: Grid, k: int, c: int, half: int) -> int:
     return to
 
 
-@inlined
+@bare
 def coordinate(grid: Grid, k: int, x: int) -> int:
     return x // grid.strides[k] % grid.shape[k]
 
 
-@inlined
+@bare
 def neighbour(grid: Grid, k: int, x: int, half: int) -> int:
     c = coordinate(grid, k, x)
     return x + (beside(grid, k, c, half) - c) * grid.strides[k]
 
 
-@inlined
+@bare
 def upwind(d: int, front: Front, sweep: Record, stencil: Record, x: int) -> tuple[float, int]:
-    """Choose the earlier neighbour on each axis. Returns the earliest of all, and its origin."""
+    """Choose the earlier neighbour on each axis. Returns the earliest time, and its origin."""
     earliest, parent = inf, x
     for k in range(d):
         at = u(sweep.at[k])
         lower = front.times[u(x + sweep.hops[k, at, 0, 0])]
         upper = front.times[u(x + sweep.hops[k, at, 0, 1])]
         half, t = u(upper < lower), min(lower, upper)
-        stencil.half[k], stencil.after[k] = half, t
+        stencil.half[k], stencil.t1[k] = half, t
         parent = x + sweep.hops[k, at, 0, half] if t < earliest else parent
         earliest = min(earliest, t)
     return earliest, front.origin[u(parent)]
 
 
-@inlined
+@bare
 def squared_distance(grid: Grid, sweep: Record, stencil: Record, origin: int) -> float:
     """From the present node to the nearest image of a source. Fills `stencil.offset`."""
     d = len(grid.shape)
@@ -130,41 +136,56 @@ def squared_distance(grid: Grid, sweep: Record, stencil: Record, origin: int) ->
     return r2
 
 
-@inlined
+@bare
+def in_shadow(d: int, front: Front, sweep: Record, stencil: Record, x: int) -> bool:
+    """Whether an obstacle is next to x on a side that faces the source."""
+    for k in range(d):
+        outward = stencil.offset[k] > 0
+        if outward or (stencil.offset[k] < 0 and stencil.t1[k] == inf):
+            y = u(x + sweep.hops[k, u(sweep.at[k]), 0, u(stencil.half[k] ^ outward)])
+            if front.state[y] == FIXED and front.times[y] == inf:
+                return True
+    return False
+
+
+@bare
 def pace(t: float, r2: float, at_source: float) -> float:
     """τ = T / r, which at the source itself is the slowness."""
     return t / math.sqrt(r2) if r2 > 0.5 else at_source
 
 
-@inlined
+@bare
 def differences(
     grid: Grid, front: Front, sweep: Record, stencil: Record, x: int, order: int
-) -> tuple[float, float, float, int]:
-    """Fill the stencil. Returns the slowness, the earliest neighbour, a bound on T and the origin.
+) -> tuple[float, float, int]:
+    """Fill the stencil. Returns the slowness, a bound on T and the origin.
 
     With T₁ and T₂ one and two nodes upwind, the difference is (T - T₁) / h, or if T₂ < T₁ at second
     order, (3T - 4T₁ + T₂) / 2h. About a point source T is a cone, which no difference resolves, so
     there they are taken of the smooth τ = T / r (Fomel, Luo and Zhao's factored equation).
     """
     d, unit = len(grid.shape), min(grid.spacing)
-    slowness = unit / front.speed[u(x)]
+    speed = front.speed[u(x)]
+    slowness = unit / speed
     earliest, origin = upwind(d, front, sweep, stencil, x)
     r = r2 = per_r2 = at_source = 0.0
     if origin != NONE:
         r2 = squared_distance(grid, sweep, stencil, origin)
         r, per_r2 = math.sqrt(r2), 1 / r2
         at_source = unit / front.speed[u(origin)]
-        if earliest > DETOUR * slowness * r:
+        direct = earliest <= DETOUR * slowness * r and at_source <= JUMP * slowness
+        if not direct or in_shadow(d, front, sweep, stencil, x):
             origin = NONE
     bound = inf
     for k in range(d):
         at, half, h, z = u(sweep.at[k]), u(stencil.half[k]), stencil.h[k], stencil.offset[k]
-        t1, t2 = stencil.after[k], inf
+        y, t1, t2, second = u(x + sweep.hops[k, at, 0, half]), stencil.t1[k], inf, False
         if order == 2:
-            t2 = front.times[u(x + sweep.hops[k, at, 1, half])]
-        second = (t2 < t1) & (t1 < inf)
+            t2, other = front.times[u(x + sweep.hops[k, at, 1, half])], front.speed[y]
+            smooth = max(speed, other) <= JUMP * min(speed, other)
+            second = (t2 < t1) & (t1 < inf) & smooth
         step, w = h * (2 / 3 if second else 1.0), stencil.per_h[k] * (1.5 if second else 1.0)
-        same_wave = origin != NONE and front.origin[u(x + sweep.hops[k, at, 0, half])] == origin
+        same_wave = origin != NONE and front.origin[y] == origin
         if same_wave and 2 * z * h < r2:  # or else w could vanish
             a = pace(t1, r2 + h * (2 * z + h), at_source)
             if second:
@@ -173,17 +194,20 @@ def differences(
             a, w = a * (r * w * step), w - z * per_r2
         else:
             a = t1 + ((t1 - t2) * (1 / 3) if second else 0.0)
-        stencil.a[k], stencil.w[k], stencil.after[k] = a, w, max(t1, a)
+        stencil.a[k], stencil.w[k] = a, w
+        # Near a turning point the difference can be slightly negative, and still estimates ∂ₖT.
+        stencil.after[k] = max(t1, a - 0.5 * step * slowness)
         bound = min(bound, max(a + step * slowness, t1 * LATER))  # T from this axis alone
-    return slowness, earliest, bound, origin
+    return slowness, bound, origin
 
 
-@inlined
-def root(d: int, stencil: Record, slowness: float, bound: float) -> float:
+@bare
+def root(d: int, stencil: Record, slowness: float, bound: float) -> tuple[float, float]:
     """Solve Σ w² (T - a)² = slowness² over the axes that are upwind of the answer.
 
     Starts with all that could be, and drops the latest until the root is later than the rest.
     The unknown is (T - bound) / slowness, which is of order 1 whatever the units.
+    Returns T, and the time that the `after` of every axis used is earlier than.
     """
     cut, speed = bound, 1 / slowness
     while True:
@@ -196,68 +220,62 @@ def root(d: int, stencil: Record, slowness: float, bound: float) -> float:
             ww, wa, aa = ww + weight, wa + weight * a, aa + weight * a * a
             latest = max(latest, stencil.after[k] if counts else -inf)
         if ww == 0:
-            return bound
+            return bound, cut
         discriminant = wa * wa - ww * (aa - 1)
         t = bound + (wa + math.sqrt(max(discriminant, 0.0))) * (slowness / ww)
         if discriminant >= 0 and t > latest:
-            return min(t, bound)
+            return min(t, bound), cut
         cut = latest
 
 
-@inlined
-def mark(front: Front, sweep: Record, y: int, k: int, half: int, reach: int, t: float, later: bool) -> None:
-    """If `later`, mark y stale, and note where: behind the sweep, or beyond a face of the block."""
-    side = 2 * half - 1
-    stale = later & (front.state[y] != FIXED)
-    front.state[y] |= stale
-    if u(sweep.at[k] + side * reach) < u(sweep.size[k]):
-        sweep.behind[k] += stale & (side != sweep.way[k])
-    else:
-        sweep.exits[k, half] = min(sweep.exits[k, half], t if stale else inf)
-
-
-@inlined
-def wake(d: int, front: Front, sweep: Record, x: int, order: int) -> None:
-    """Mark every node whose stencil could hold x: those that times rise towards."""
+@bare
+def wake(d: int, front: Front, sweep: Record, x: int) -> None:
+    """Mark x's later neighbours stale, and note those behind the sweep or beyond the block."""
     t = front.times[u(x)]
     for k in range(d):
-        at = u(sweep.at[k])
+        at = sweep.at[k]
         for half in range(2):
-            y = u(x + sweep.hops[k, at, 0, half])
-            t1 = front.times[y]
-            mark(front, sweep, y, k, half, 1, t, t1 > t)
-            # The node beyond y hears of x through y, unless the slope falls so sharply at x that
-            # y leaves this axis out. That starts at a third; a half allows for factoring.
-            before = front.times[u(x + sweep.hops[k, at, 0, 1 - half])]
-            if order == 2 and min(t1 - t, t - before - 2 * (t1 - t)) > 0:
-                y = u(x + sweep.hops[k, at, 1, half])
-                mark(front, sweep, y, k, half, 2, t, front.times[y] > t1)
+            side, y = 2 * half - 1, u(x + sweep.hops[k, u(at), 0, half])
+            stale = (front.times[y] > t) & (front.state[y] != FIXED)
+            front.state[y] |= stale
+            if u(at + side) < u(sweep.size[k]):
+                sweep.behind[k] += stale & (side != sweep.way[k])
+            else:
+                sweep.exits[k, half] = min(sweep.exits[k, half], t if stale else inf)
 
 
-@inlined
+@bare
 def update(grid: Grid, front: Front, sweep: Record, stencil: Record, x: int, order: int) -> bool:
-    """Recompute T at x. Returns False, and changes nothing, if no neighbour is earlier any more.
+    """Recompute T at x. Returns False if x must be forgotten instead.
 
     The paper keeps min(old, new). Second-order differences of unfinished times can undershoot,
     and that rule would make the error permanent, so here a time may also rise.
     """
     d, old = len(grid.shape), front.times[u(x)]
     front.times[u(x)] = inf  # at an edge x is its own neighbour
-    slowness, earliest, bound, origin = differences(grid, front, sweep, stencil, x, order)
-    new = root(d, stencil, slowness, bound)
-    supported = earliest < old or old == inf
-    if supported and new != old and not abs(new - old) < ROUNDING * new:
-        front.times[u(x)] = min(old, new)
-        wake(d, front, sweep, x, order)
-        front.times[u(x)], front.origin[u(x)] = new, origin
-    else:
-        front.times[u(x)] = old
-    return supported
+    slowness, bound, origin = differences(grid, front, sweep, stencil, x, order)
+    new, cut = root(d, stencil, slowness, bound)
+    changed = new != old and not abs(new - old) < ROUNDING * new
+    front.times[u(x)] = min(old, new) if changed else old  # any later neighbour may depend on x
+    if new > old + slowness:
+        for k in range(d):
+            if old <= stencil.after[k] < new or new == inf:
+                return False
+    # A node learns of a change two nodes upwind through the one between. If that one leaves an
+    # earlier neighbour out of its own equation, it has to pass the news on even when unchanged.
+    relays = False
+    for k in range(d):
+        relays |= (order == 2) & (stencil.t1[k] < new) & (stencil.after[k] >= cut)
+    if changed or relays or front.state[u(x)] & RELAYS:
+        wake(d, front, sweep, x)
+    front.state[u(x)] = RELAYS * relays
+    front.times[u(x)], front.origin[u(x)] = new if changed else old, origin
+    return True
 
 
 @bare
 def sweep_once(grid: Grid, front: Front, sweep: Record, stencil: Record, order: int) -> int:
-    """Update the block's stale nodes in one of the 2ᵈ orders. Stops at one that `update` refuses."""
+    """Update the block's stale nodes in one of the 2ᵈ orders. Returns one to forget, or NONE."""
     d, row = len(grid.shape), 0
     at, way, size = sweep.at, sweep.way, sweep.size
     for k in range(d):
@@ -268,13 +286,13 @@ def sweep_once(grid: Grid, front: Front, sweep: Record, stencil: Record, order: 
     while more:
         for m in range(size[d - 1]):
             x = row + m * step
-            if front.state[u(x)] == STALE:
-                front.state[u(x)], at[d - 1] = SETTLED, first + m * step
+            if front.state[u(x)] & STALE:
+                at[d - 1] = first + m * step
                 if not update(grid, front, sweep, stencil, x, order):
                     return x
         more = False
         for k in range(d - 2, -1, -1):  # to the next row, as an odometer turns
-            more = u(at[k] + way[k]) < u(size[k])
+            more = 0 <= at[k] + way[k] < size[k]
             move = way[k] if more else -way[k] * (size[k] - 1)
             at[k] += move
             row += move * grid.strides[k]
@@ -289,18 +307,32 @@ def enter(grid: Grid, blocks: Grid, edge: int, front: Front, sweep: Record, b: i
     for k in range(len(grid.shape)):
         place = coordinate(blocks, k, b)
         low = place * edge
-        sweep.low[k], sweep.way[k] = low, front.heading[b, k]
+        sweep.way[k], sweep.exits[k, 0], sweep.exits[k, 1] = front.heading[b, k], inf, inf
+        if low == sweep.low[k] and sweep.size[k]:
+            continue  # as for the last block
+        sweep.low[k] = low
         sweep.size[k] = edge if place < blocks.shape[k] - 1 else grid.shape[k] - low
-        for half in range(2):
-            sweep.exits[k, half] = inf
-            for at in range(sweep.size[k]):
+        for at in range(sweep.size[k]):
+            for half in range(2):
                 c = low + at
                 for reach in range(2):
                     c = beside(grid, k, c, half)
                     sweep.hops[k, at, reach, half] = (c - low - at) * grid.strides[k]
 
 
-@inlined
+@bare
+def prefetch(grid: Grid, front: Front, sweep: Record) -> None:
+    """Read a node of each of the block's rows, so that the waits for memory overlap."""
+    corner, total = 0, 0.0
+    for k in range(len(grid.shape)):
+        corner += sweep.low[k] * grid.strides[k]
+    for row in front.rows:
+        x = u(corner + row)
+        total += front.times[x] + front.speed[x] + front.origin[x] + front.state[x]
+    sweep.sink = total
+
+
+@kernel
 def schedule(front: Front, queue: list, b: int, t: float) -> None:
     if t < front.due[b]:
         front.due[b] = t
@@ -309,7 +341,7 @@ def schedule(front: Front, queue: list, b: int, t: float) -> None:
 
 @kernel
 def forget(grid: Grid, blocks: Grid, edge: int, front: Front, queue: list, x: int) -> None:
-    """Reset x, whose upwind neighbours have all risen past it, and whatever may depend on it.
+    """Reset x, which is about to rise past a neighbour, and whatever may depend on it.
 
     Left alone, x and its dependants would prop each other up and rise by one step in each round,
     which in a very fast pocket of a slow medium takes millions of rounds.
@@ -331,8 +363,17 @@ def forget(grid: Grid, blocks: Grid, edge: int, front: Front, queue: list, x: in
 
 
 @kernel
-def advance(grid: Grid, blocks: Grid, edge: int, front: Front, sweep: Record, stencil: Record, order: int, visits: int) -> bool:
-    """Settle the block that is due first, up to `visits` times. Returns whether any is still due."""
+def advance(
+    grid: Grid,
+    blocks: Grid,
+    edge: int,
+    front: Front,
+    sweep: Record,
+    stencil: Record,
+    order: int,
+    visits: int,
+) -> bool:
+    """Settle the block that is due first, up to `visits` times. Returns whether more are due."""
     d = len(grid.shape)
     way, behind, exits = sweep.way, sweep.behind, sweep.exits
     queue = [(front.due[b], b) for b in range(len(front.due)) if front.due[b] < inf]
@@ -343,6 +384,7 @@ def advance(grid: Grid, blocks: Grid, edge: int, front: Front, sweep: Record, st
             continue  # it was queued again for an earlier time
         front.due[b], visits = inf, visits - 1
         enter(grid, blocks, edge, front, sweep, b)
+        prefetch(grid, front, sweep)
         while True:
             orphan = sweep_once(grid, front, sweep, stencil, order)
             if orphan != NONE:

@@ -11,7 +11,9 @@ from baselines.eikonal.grid import Grid, lay_out, touching
 from baselines.eikonal.kernels import FIXED, NONE, STALE, Front, advance, workspace
 from ctrl_envs.model.checks import Array
 
-BLOCK = 64  # nodes. Larger blocks repeat more work in a rough medium; smaller ones queue more.
+# Nodes in a block. Small blocks repeat less work in a rough medium. Large ones wait less for
+# memory, which counts for more once a cross-section of the grid outgrows the processor's cache.
+SMALL_BLOCK, LARGE_BLOCK, CACHED_SECTION = 64, 216, 2**15
 VISITS = 100_000  # between returns to Python, which is when Ctrl-C is heard
 
 
@@ -30,16 +32,20 @@ def solve(times: Array, speed: Array, free: Array, grid: Grid, order: int, facto
         points = np.flatnonzero(given & ~touching(given, grid))
         origin[points] = points
 
-    edge = max(round(BLOCK ** (1 / times.ndim)), 2)  # no stencil reaches past the next block
+    d = times.ndim
+    small, large = (max(round(nodes ** (1 / d)), 2) for nodes in (SMALL_BLOCK, LARGE_BLOCK))
+    edge = small if times.size ** (1 - 1 / d) <= CACHED_SECTION else large
     blocks = lay_out(tuple(max(n // edge, 1) for n in grid.shape), grid.spacing, grid.periodic)
     for k, count in enumerate(blocks.shape):
         stale = np.logical_or.reduceat(stale, edge * np.arange(count), axis=k)
     due = np.where(stale, 0.0, np.inf).ravel()
-    heading = np.ones((due.size, times.ndim), np.int8)
+    heading = np.ones((due.size, d), np.int8)
+    starts = np.ndindex(*(min(edge, n) for n in grid.shape[:-1]), 1)
+    rows = np.dot(list(starts), grid.strides)
 
     speed = speed.ravel()
     speed.flags.writeable = False  # on this view; numba would compile again for a read-only array
-    front = Front(times.reshape(-1), speed, state.ravel(), origin, due, heading)
-    sweep, stencil = workspace(grid, edge)
+    front = Front(times.reshape(-1), speed, state.ravel(), origin, due, heading, rows)
+    sweep, stencil = workspace(grid, 2 * large)
     while advance(grid, blocks, edge, front, sweep, stencil, order, VISITS):
         pass
