@@ -99,17 +99,26 @@ def reference(name: str, speed: Array) -> Array:
     return solvers(1 / slowness, (n,) * d, 1 / n, 2)[peer]()[(slice(None, None, 2),) * d]
 
 
-def race(runners: Solvers, exact: Array, where: Any, rounds: int) -> dict[str, dict[str, float]]:
-    """Each solver's least CPU time over interleaved rounds, and its error relative to T."""
+def race(runners: Solvers, exact: Array, where: Array) -> dict[str, dict[str, float]]:
+    """Each solver's CPU time and relative error. Ours and the fastest peer get the best of two."""
     seconds, errors = dict.fromkeys(runners, math.inf), {}
-    scale = abs(exact[where]).mean()
-    for _ in range(rounds):
-        for name, solve in runners.items():
-            began = time.process_time()
-            result = solve()
-            seconds[name] = min(seconds[name], time.process_time() - began)
-            errors[name] = float(abs(np.asarray(result)[where] - exact[where]).mean() / scale)
+
+    def run(name: str) -> Array:
+        began = time.process_time()
+        result = runners[name]()
+        seconds[name] = min(seconds[name], time.process_time() - began)
+        return np.asarray(result)
+
+    for name in runners:
+        errors[name] = float(abs(run(name)[where] - exact[where]).sum() / abs(exact[where]).sum())
+    for name in (OURS, least(seconds)):
+        run(name)
     return {"seconds": seconds, "errors": errors}
+
+
+def least(figures: dict[str, float]) -> str:
+    """The peer with the smallest figure."""
+    return min((name for name in figures if name != OURS), key=figures.__getitem__)
 
 
 def compile_for(d: int) -> None:
@@ -120,7 +129,7 @@ def against_peers(name: str, n: int, d: int) -> dict[str, Any]:
     import skfmm
 
     compile_for(d)
-    h, rounds = 2 / n, 3 if d == 2 else 1
+    h = 2 / n
     if name == "signed distance":
         r = np.sqrt(sum(x**2 for x in axes(n, d)))
         exact, phi, where = r - 0.5, r**2 - 0.25, r >= 0
@@ -133,7 +142,7 @@ def against_peers(name: str, n: int, d: int) -> dict[str, Any]:
         speed = medium(name, n, d)
         exact, where = reference(name, speed), speed > 0
         entries = [solvers(speed, (n // 2,) * d, h, order) for order in (1, 2)]
-    return {"orders": [race(runners, exact, where, rounds) for runners in entries]}
+    return {"orders": [race(runners, exact, where) for runners in entries]}
 
 
 def growth(name: str, n: int, d: int) -> dict[str, Any]:
@@ -154,8 +163,7 @@ def speed_row(grid: str, name: str, order: int, seconds: dict, errors: dict) -> 
     def error(value: float) -> str:
         return f"{value:.2e}" if value > 1e-10 else "exact"
 
-    peers = [who for who in seconds if who != OURS]
-    fastest, closest = min(peers, key=seconds.__getitem__), min(peers, key=errors.__getitem__)
+    fastest, closest = least(seconds), least(errors)
     return {
         "grid": grid,
         "medium": name,
@@ -164,6 +172,7 @@ def speed_row(grid: str, name: str, order: int, seconds: dict, errors: dict) -> 
         "fastest peer's ms": f"{1e3 * seconds[fastest]:.0f} ({fastest})",
         "times as fast": f"{seconds[fastest] / seconds[OURS]:.1f}",
         "error": error(errors[OURS]),
+        "fastest peer's error": error(errors[fastest]),
         "least peer error": f"{error(errors[closest])} ({closest})",
     }
 
