@@ -7,6 +7,7 @@ import gymnasium as gym
 
 from ctrl_envs.control.controller import GreedyController
 from ctrl_envs.control.evaluation import evaluate
+from ctrl_envs.control.report import Report
 from ctrl_envs.control.rollout import Evaluation, Trajectory
 from ctrl_envs.envs.single import ControlEnv
 from ctrl_envs.envs.vector import ControlVectorEnv
@@ -24,6 +25,7 @@ __all__ = [
     "GreedyController",
     "Interval",
     "Problem",
+    "Report",
     "Trajectory",
     "evaluate",
 ]

@@ -8,22 +8,20 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 import numpy as np
-import psutil
 
 from baselines.grid.mesh import Mesh
 from baselines.grid.scheme import Scheme, control_count
 from baselines.grid.table import Table, bytes_needed
+from baselines.memory import check_memory
 from ctrl_envs import GreedyController
 from ctrl_envs.envs.resolve import ProblemLike, as_env, as_problem
 from ctrl_envs.files.archive import File, intact, write_archive
 from ctrl_envs.files.identity import describe, read_agent
 from ctrl_envs.files.loader import loader
 from ctrl_envs.model.checks import Array, ceilings, finite_array, positive, whole
-from ctrl_envs.model.survey import Survey
 from ctrl_envs.progress import ProgressBar
 
 KIND = "GridDP"
-MAX_NODES = 2**31  # twice this must fit the 32 bits of a vertex's index
 TRANSITIONS = 10_000_000  # that the default `control_points` tries to stay within
 MAX_SWEEPS = 1_000_000
 CHECK_EVERY = 16  # sweeps between bounds, each of which costs a sweep
@@ -70,17 +68,16 @@ class GridDP(GreedyController):
         self._controls = control_count(self.problem, self.control_points)
         if _values is None:
             self._check_memory()
-        survey = Survey(self.problem)
-        self.scheme = Scheme(survey, self.mesh, self.control_points)
+        self.scheme = Scheme(self.survey, self.mesh, self.control_points)
         # Starting from above, the best states are right almost at once.
-        self._values = np.full(self.mesh.size, survey.top) if _values is None else _values
+        self._values = np.full(self.mesh.size, self.survey.top) if _values is None else _values
         self._table: Table | None = None  # kept only while learning is unfinished
         self.converged, self.error_bound, self.sweeps = False, math.inf, 0
 
     @property
     def values(self) -> Array:
         """V at the nodes, shaped like the grid."""
-        return self._values.reshape(self.mesh.shape).copy()
+        return self.problem.sign * self._values.reshape(self.mesh.shape)
 
     @property
     def simulated_steps(self) -> int:
@@ -142,7 +139,7 @@ class GridDP(GreedyController):
                         return
 
     def _tolerance(self) -> float:
-        floor = 1e-10 * np.abs(self.problem.value_bounds).max()  # for a V that is constant
+        floor = 100 * self.survey.rounding  # for a V that is constant
         return self.tolerance or float(max(1e-4 * np.ptp(self._values), floor))
 
     def _interpolate(self, x: Array) -> tuple[Array, Array]:
@@ -150,13 +147,7 @@ class GridDP(GreedyController):
 
     def _check_memory(self) -> None:
         needed = bytes_needed(self.mesh, self._controls)
-        free = psutil.virtual_memory().available
-        if needed > free or self.mesh.size > MAX_NODES:
-            raise MemoryError(
-                f"a grid of {' × '.join(map(str, self.mesh.shape))} nodes needs "
-                f"{needed / 1e9:,.1f} GB. {free / 1e9:,.1f} GB is free, and the limit is "
-                f"{MAX_NODES:,} nodes. Use fewer nodes or control_points, or HJBPINN"
-            )
+        check_memory(self.mesh.shape, needed, "Use fewer nodes or control_points, or HJBPINN")
 
     def save(self, path: File) -> None:
         """Write V and the settings. A name with no suffix gets .zip."""
@@ -167,7 +158,7 @@ class GridDP(GreedyController):
         }
         progress = np.array([self.converged, self.error_bound, self.sweeps])  # JSON has no infinity
         contents = {"arguments": arguments, "values": self._values, "progress": progress}
-        write_archive(path, KIND, {"problem": describe(self.env), **contents})
+        write_archive(path, KIND, {"problem": describe(self.env, self.survey), **contents})
 
     @loader
     def load(cls, path: File, env: ProblemLike | None = None) -> Self:

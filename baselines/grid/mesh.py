@@ -23,7 +23,7 @@ class Mesh:
             raise ValueError(f"nodes must be one count, or one for each of {n} axes; got {nodes}")
         self.shape = tuple(whole("nodes", c, 2) for c in (nodes if np.ndim(nodes) else [nodes] * n))
         self.domain, self.size = domain, math.prod(self.shape)
-        self.spacing = 2 * domain.half / (np.array(self.shape, float) - ~domain.periodic)
+        self.spacing = (domain.high - domain.low) / (np.array(self.shape, float) - ~domain.periodic)
 
     def states(self, start: int, stop: int) -> Array:
         """The states of a range of nodes, (B, n)."""

@@ -8,7 +8,7 @@ converge to the viscosity solution.
 """
 
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from ctrl_envs.model.controls import FiniteControls
 from ctrl_envs.model.integrate import MIDPOINT, step
 from ctrl_envs.model.survey import Survey
 
+LEAST_DISCOUNT = 1e-5  # in the time that crossing half the box takes
 REACH = 3.0  # cells crossed in a step: fewer blur V more, and more hold the control too long
 
 
@@ -47,6 +48,11 @@ class Scheme:
         else:
             ticks = np.linspace(controls.low, controls.high, points).T
             self.controls = np.array(list(itertools.product(*ticks)))
+        # The bound on the error needs some discount. This little changes V by far less than a cell.
+        self.rho = max(self.problem.discount_rate, LEAST_DISCOUNT * survey.speed)
+        # With so little, the grid's error at rest would add up for ever. But V is known there.
+        vertices, weights = mesh.simplices(survey.rests[: len(survey.rests) * (survey.hurry > 0)])
+        self.pinned, self.top = vertices[np.arange(len(weights)), weights.argmax(1)], survey.top
         self._typical = survey.speed * (mesh.domain.half / mesh.spacing).min()
 
     def durations(self, x: Array) -> Array:
@@ -57,7 +63,7 @@ class Scheme:
         return REACH / np.maximum(cells_per_second, self._typical)
 
     def transition(self, x: Array, u: Array, tau: Array) -> Transition:
-        rho, move = self.problem.discount_rate, step(self.problem, x, u, tau, MIDPOINT)
+        rho, move = self.rho, step(self.problem, x, u, tau, MIDPOINT)
         leak = np.where(move.landing.ended, 1, -np.expm1(-rho * tau))
         vertices, weights = self.mesh.simplices(move.landing.x)
         return Transition(move.discounted(rho), leak, vertices, weights * (1 - leak)[:, None])
@@ -69,9 +75,10 @@ class Scheme:
         """
         tau = np.maximum(self.durations(x), dt)
 
-        def q(u: Array) -> Array:
-            k, rows = len(u), u.reshape(-1, u.shape[-1])
-            gain, _, vertices, weights = self.transition(np.tile(x, (k, 1)), rows, np.tile(tau, k))
+        def q(u: Array, rows: Any) -> Array:
+            k, flat = len(u), u.reshape(-1, u.shape[-1])
+            xs, taus = np.tile(x[rows], (k, 1)), np.tile(tau[rows], k)
+            gain, _, vertices, weights = self.transition(xs, flat, taus)
             return (gain + np.einsum("ij,ij->i", values[vertices], weights)).reshape(k, -1)
 
         return self.problem.control_set.maximise(q, len(x))[0]

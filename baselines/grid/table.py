@@ -55,6 +55,9 @@ class Table:
         rows, x = slice(start, stop), mesh.states(start, stop)
         u, tau = np.tile(self.controls, (len(x), 1)), scheme.durations(x).repeat(k)
         gain, leak, vertices, weights = scheme.transition(x.T.repeat(k, 1).T, u, tau)
+        if len(scheme.pinned):
+            pinned = np.isin(np.arange(start, stop), scheme.pinned).repeat(k)
+            gain[pinned], leak[pinned], weights[pinned] = scheme.top, 1, 0
         # A node that leads back to itself is solved for, rather than iterated towards.
         own = vertices == np.arange(start, stop, dtype=np.uint32).repeat(k)[:, None]
         weights[own] = 0

@@ -67,9 +67,9 @@ class ModelFreeAgent(ABC):
         training = copy.copy(problem)
         self.interval = training.dt = repeat * problem.dt
         if chosen.explore:
-            training.start, training.duration = self._survey.births, LIFE / problem.discount_rate
+            training.start, training.duration = self._survey.births, LIFE * self._survey.memory
         training.duration = max(training.duration, training.dt)
-        gamma = math.exp(-problem.discount_rate * training.dt)
+        gamma = math.exp(-training.dt / self._survey.memory)
         # Shorter holds get longer rollouts from fewer envs, so that a rollout still spans a trace.
         stretch = min(max(round(natural / training.dt), 1), MAX_STRETCH, chosen.envs)
         batch = TrainingEnv(training, chosen.envs // stretch)
@@ -191,12 +191,12 @@ class ModelFreeAgent(ABC):
                 v = self.model.policy.predict_values(torch.from_numpy(observe(self.problem, x)))
             return v.numpy()[:, 0] * np.sqrt(self._scaled.ret_rms.var)
 
-        return query(self.problem, x, critic)
+        return self.problem.sign * query(self.problem, x, critic)
 
     def save(self, path: File) -> None:
         """Write the networks and the settings, with no pickle. A name with no suffix gets .zip."""
         contents = {
-            "problem": describe(self.env),
+            "problem": describe(self.env, self._survey),
             "arguments": {"seed": self.seed, **asdict(self.settings)},
             "weights": self._weights(),
             "num_timesteps": self.num_timesteps,

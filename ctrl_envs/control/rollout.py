@@ -1,14 +1,17 @@
 """Running a policy on a problem, for many episodes at once or for one in detail."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ctrl_envs.model.checks import Array, positive
 from ctrl_envs.model.integrate import RK4, Method, Step, step
 from ctrl_envs.model.problem import Problem
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # The controls to hold for a given time from a batch of states: (B, n), dt -> (B, m).
 Policy = Callable[[Array, float], Array]
@@ -45,6 +48,13 @@ class Trajectory:
     t: Array  # (T,)
     x: Array  # (T, n)
     u: Array  # (T, m); the last row repeats the one before
+    problem: Problem = field(repr=False)
+
+    def plot(self) -> "Figure":
+        """Draw each coordinate of the state and the control against time."""
+        from ctrl_envs.drawing.plots import plot_trajectory
+
+        return plot_trajectory(self)
 
 
 def _steps(
@@ -91,4 +101,6 @@ def simulate(
         times.append((k + result.landing.share[0]) * dt)
         states.append(result.landing.x[0])
         controls.append(u[0])
-    return Trajectory(np.array(times), np.array(states), np.array([*controls, controls[-1]]))
+    return Trajectory(
+        np.array(times), np.array(states), np.array([*controls, controls[-1]]), problem
+    )

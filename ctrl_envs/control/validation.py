@@ -1,21 +1,22 @@
 """Judging a policy during training, on starts that no final score uses."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from ctrl_envs.control.rollout import Policy, rollout
+from ctrl_envs.control.lifetime import HORIZON, lifetimes
+from ctrl_envs.control.rollout import Policy
 from ctrl_envs.model.checks import Array
-from ctrl_envs.model.integrate import MIDPOINT
 from ctrl_envs.model.survey import Survey
 
 STARTS, STEPS = 64, 500
-HORIZON = 5  # in units of 1/ρ, whatever the episode's length: a slow drift to failure must show
+TOLERANCE = 0.03  # on the mean gap from V to the returns, as a share of V's range
+PUSH = 0.01  # the least penalty, in the same terms, that counts as pushing through a wall
 
 
 class Verdict(NamedTuple):
     returns: Array  # discounted, from each start
+    penalties: Array  # the part of each that was lost to walls
     perfect: bool  # no policy could have earned more
 
     @property
@@ -23,24 +24,36 @@ class Verdict(NamedTuple):
         return float(self.returns.mean())
 
 
+def shortfalls(gaps: Array, penalties: Array, span: float) -> Array:
+    """Gaps in value as shares of V's range.
+
+    What walls cost a doomed run is large by design, and only its order of magnitude matters. V
+    jumps where doom begins, so a share is capped, or one start beside the jump would be decisive.
+    """
+    return np.minimum(np.maximum(abs(gaps) - 0.9 * penalties, 0) / (span + penalties), 0.3)
+
+
 def validate(survey: Survey, policy: Policy, dt: float | None = None) -> Verdict:
-    """By default, dt is as fine as can be afforded, and no coarser than the survey's step."""
-    problem, rho = survey.problem, survey.problem.discount_rate
-    dt = dt or max(problem.dt, min(survey.h, HORIZON / rho / STEPS))
-    count = min(math.ceil(HORIZON / rho / dt), 4 * STEPS)
-    runs = rollout(problem, policy, _starts(survey), dt, count, MIDPOINT)
-    returns = runs.discounted_returns
+    """By default, dt is as fine as can be afforded, and no coarser than the survey's finest."""
+    problem, rho = survey.plant, survey.plant.discount_rate
+    interval = dt or min(
+        survey.h * survey.refinement, max(problem.dt, HORIZON * survey.memory / STEPS)
+    )
+    runs = lifetimes(
+        problem, lambda x, *_: policy(x, interval), starts(survey), interval, 3 * STEPS
+    )
     # Where ending can pay more than staying, the ceiling is not known.
-    known = problem.exit_reward is None and survey.top <= survey.best_rate / rho + survey.rounding
-    ceiling = -survey.top * math.expm1(-rho * dt * count)
-    return Verdict(returns, known and bool(returns.mean() >= ceiling - survey.rounding))
+    known = rho > 0 and survey.top <= survey.best_rate / rho + survey.rounding
+    known &= not problem.horizon and not any(problem.scales.payouts)
+    perfect = known and runs.returns.mean() >= survey.top - 1000 * survey.rounding
+    return Verdict(runs.returns, runs.penalties, bool(perfect))
 
 
 def trial(survey: Survey) -> Array:
     """What a verdict depends on, besides the policy and the problem's equations."""
-    return np.append(_starts(survey), survey.problem.dt)
+    return np.append(starts(survey), [survey.problem.dt, survey.problem.discount_rate])
 
 
-def _starts(survey: Survey) -> Array:
+def starts(survey: Survey) -> Array:
     # A spawned stream is apart from any that an integer seed gives, as in `evaluate`.
     return survey.problem.sample_starts(np.random.default_rng(0).spawn(1)[0], STARTS)

@@ -15,14 +15,14 @@ from ctrl_envs.model.survey import Survey
 SAMPLES = 256
 
 
-def describe(env: Any) -> dict[str, Any]:
+def describe(env: Any, survey: Survey) -> dict[str, Any]:
     """How to rebuild a built-in task, and enough about any problem to recognise it."""
     problem, rng = as_problem(env), np.random.default_rng(0)
-    domain = problem.domain
-    survey = Survey(problem)  # uniform samples alone would miss a small goal
-    x = np.concatenate([survey.peaks, survey.births(rng, SAMPLES)])
+    # Uniform samples alone would miss a small goal or obstacle.
+    surfaces = [r.surface[:SAMPLES] for r in (problem.target, problem.obstacle) if r]
+    x = np.concatenate([survey.peaks, survey.births(rng, SAMPLES), *surfaces])
     u = problem.control_set.sample(rng, len(x))
-    ends = domain.sample_edges(rng, SAMPLES, domain.endings) if domain.endings.any() else x[:0]
+    ends = problem.sample_endings(rng, SAMPLES)
     return {
         "recipe": recipe_of(env),
         "shape": _shape(problem),
@@ -69,6 +69,8 @@ def _shape(problem: Problem) -> dict[str, Any]:
         "edges": domain.edges.T.tolist(),
         "controls": allowed,
         "discount rate": problem.discount_rate,
+        "objective": "reward" if problem.sign > 0 else "cost",
+        "sets": [name for name in ("target", "obstacle") if getattr(problem, name)],
     }
 
 
@@ -77,4 +79,5 @@ def _samples(problem: Problem, x: Array, u: Array, ends: Array) -> dict[str, Arr
         "dynamics": problem.f(x, u),
         "reward": problem.r(x, u),
         "exit reward": problem.payout(ends),
+        **{name: f(x) for name in ("target", "obstacle") if (f := getattr(problem, name))},
     }

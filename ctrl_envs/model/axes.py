@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 from ctrl_envs.model.checks import finite, finite_array
 
-Edge = Literal["wall", "saturate", "exit", "terminal"]
+Edge = Literal["wall", "saturate", "exit", "terminal", "open"]
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Interval:
     - "saturate": the same, with no penalty.
     - "exit": leaving ends the episode and pays the problem's `exit_reward`.
     - "terminal": touching is enough to end it.
+    - "open": only the end of the region of interest. The box is padded beyond it.
     """
 
     low: float
@@ -39,7 +40,7 @@ class Interval:
 
 @dataclass(frozen=True)
 class Angle:
-    """A periodic state coordinate in radians, reported in [-π, π]."""
+    """A periodic coordinate in radians, reported in [-π, π]. As a control, it is a heading."""
 
     low: float = field(default=-math.pi, init=False, repr=False)
     high: float = field(default=math.pi, init=False, repr=False)

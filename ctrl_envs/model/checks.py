@@ -25,6 +25,12 @@ def positive(name: str, value: Any) -> float:
     return float(value)
 
 
+def not_negative(name: str, value: Any) -> float:
+    if finite(name, value) < 0:
+        raise ValueError(f"{name} must be zero or more, got {value!r}")
+    return float(value)
+
+
 def whole(name: str, value: Any, least: int = 1) -> int:
     """An integer, which may be written as 1e5."""
     if (not isinstance(value, Integral) and finite(name, value) % 1) or value < least:

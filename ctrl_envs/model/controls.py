@@ -2,18 +2,16 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from ctrl_envs.model.axes import Choices, Interval
+from ctrl_envs.model.axes import Angle, Choices, Interval
 from ctrl_envs.model.checks import Array, finite_array
 from ctrl_envs.model.domain import uniform
-
-# Scores K candidates for each of B states: (K, B, m) -> (K, B).
-Objective = Callable[[Array], Array]
+from ctrl_envs.model.search import ALL, Form, Objective, search
 
 MAX_CHOICES = 4096
 
@@ -52,19 +50,19 @@ class FiniteControls:
     def to_actions(self, u: Array) -> Array:
         return (u[:, None] == self.table).all(-1).argmax(1)
 
-    def maximise(self, objective: Objective, count: int) -> tuple[Array, Array]:
+    def maximise(
+        self, objective: Objective, count: int, form: Form = "general"
+    ) -> tuple[Array, Array]:
         """The best control for each of `count` states, (B, m), and its score, (B,)."""
-        scores = objective(self.table[:, None].repeat(count, 1))
+        scores = objective(self.table[:, None].repeat(count, 1), ALL)
         return self.table[scores.argmax(0)], scores.max(0)
 
 
 class ContinuousControls:
     """A box of controls. An action is the control itself, in the problem's units."""
 
-    SCANS = (9, 5)  # points in a scan of the whole range, then of the best one's neighbourhood
-    MAX_SWEEPS = 50
-
-    def __init__(self, axes: Sequence[Interval]) -> None:
+    def __init__(self, axes: Sequence[Interval | Angle]) -> None:
+        self._periodic = np.array([isinstance(axis, Angle) for axis in axes])
         self.low = np.array([axis.low for axis in axes], float)
         self.high = np.array([axis.high for axis in axes], float)
         self.size = len(axes)
@@ -81,6 +79,7 @@ class ContinuousControls:
         u = finite_array("an action", actions)
         if u.shape != (*batch, self.size):
             raise ValueError(f"expected actions of shape {(*batch, self.size)}, got {u.shape}")
+        u -= 2 * np.pi * self._periodic * np.rint(u / (2 * np.pi)) * (abs(u) > np.pi + self._slack)
         clipped = np.minimum(np.maximum(u, self.low), self.high)
         if (abs(u - clipped) > self._slack).any():
             raise ValueError(
@@ -92,52 +91,26 @@ class ContinuousControls:
     def to_actions(self, u: Array) -> Array:
         return np.ascontiguousarray(u, np.float32)
 
-    def maximise(self, objective: Objective, count: int) -> tuple[Array, Array]:
+    def maximise(
+        self, objective: Objective, count: int, form: Form = "general"
+    ) -> tuple[Array, Array]:
         """The best control for each of `count` states, (B, m), and its score, (B,).
 
-        This is coordinate ascent, repeated while coupled coordinates keep moving each other.
+        `form` says what the objective is expected to be as a function of u.
         """
-        u = np.tile((self.low + self.high) / 2, (count, 1))
-        moving = np.ones(count, bool)
-        for _ in range(self.MAX_SWEEPS):
-            before = u.copy()
-            for j in range(self.size):
-                # Rows that have settled stay put, so that a row does not depend on its batch.
-                u[:, j] = np.where(moving, self._line_search(objective, u, j), u[:, j])
-            moving = (abs(u - before) > 1e-4 * (self.high - self.low)).any(1)
-            if self.size == 1 or not moving.any():
-                break
-        return u, objective(u[None])[0]
 
-    def _line_search(self, objective: Objective, u: Array, j: int) -> Array:
-        """The best value of coordinate j: scan, zoom in, and end on a parabola's vertex."""
-        rows = np.arange(len(u))
+        def control(z: Array) -> Array:
+            z = z - 2 * self._periodic * np.rint(z / 2) if self._periodic.any() else z
+            u = (1 - z) / 2 * self.low + (1 + z) / 2 * self.high  # exact at both ends
+            return np.minimum(np.maximum(u, self.low), self.high)
 
-        def score(values: Array) -> Array:
-            candidates = u[None].repeat(len(values), 0)
-            candidates[..., j] = values.clip(self.low[j], self.high[j])  # rounding can overshoot
-            return objective(candidates)
-
-        left, width = np.full(len(u), self.low[j]), self.high[j] - self.low[j]
-        for points in self.SCANS:
-            gap = width / (points - 1)
-            grid = left + gap * np.arange(points)[:, None]
-            scores = score(grid)
-            best = scores.argmax(0)
-            centre = best.clip(1, points - 2)
-            left, width = grid[centre - 1, rows], 2 * gap
-        a, b, c = (scores[centre + i, rows] for i in (-1, 0, 1))
-        bend = 2 * b - a - c
-        shift = np.divide(c - a, 2 * bend, out=np.zeros(len(u)), where=bend > 0)
-        vertex = left + gap * (1 + shift.clip(-1, 1))
-        # At a kink the parabola can be worse than the scan.
-        chosen = np.where(score(vertex[None])[0] >= scores[best, rows], vertex, grid[best, rows])
-        return chosen.clip(self.low[j], self.high[j])
+        z, score = search(lambda z, rows: objective(control(z), rows), count, self._periodic, form)
+        return control(z), score
 
 
 def control_set(axes: Sequence[Any]) -> FiniteControls | ContinuousControls:
     if all(isinstance(axis, Choices) for axis in axes):
         return FiniteControls(axes)
-    if all(isinstance(axis, Interval) for axis in axes):
+    if not any(isinstance(axis, Choices) for axis in axes):
         return ContinuousControls(axes)
-    raise ValueError(f"controls must be all Interval or all Choices, got {axes!r}")
+    raise ValueError(f"controls must be all Choices, or all Interval and Angle; got {axes!r}")

@@ -1,5 +1,6 @@
 """The box of states, and the geometry of its edges."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,15 +23,21 @@ class Domain:
 
     Batches of states are (B, n). They are kept in Fortran order where speed matters, because
     NumPy loops over the contiguous axis and n is small.
+
+    `region` is the box as it was given, and sets `middle` and `half`. `low` and `high` lie
+    `padding` half-widths beyond its open edges, and there the state saturates.
     """
 
-    def __init__(self, axes: Sequence[Interval | Angle]) -> None:
+    def __init__(self, axes: Sequence[Interval | Angle], padding: float = 0) -> None:
         self.size = len(axes)
-        self.low = np.array([axis.low for axis in axes], float)
-        self.high = np.array([axis.high for axis in axes], float)
-        self.middle, self.half = (self.low + self.high) / 2, (self.high - self.low) / 2
+        self.region = low, high = np.array([(axis.low, axis.high) for axis in axes], float).T
+        self.middle, self.half = (low + high) / 2, (high - low) / 2
         self.edges = np.array([axis.edges for axis in axes]).T
-        self.periodic = self.edges[0] == "periodic"
+        self.periodic, self.open = self.edges[0] == "periodic", self.edges == "open"
+        # A quantity of one sign, such as wealth, seldom makes sense across zero.
+        room = np.where([low > 0, high < 0], abs(self.region) * 0.75, np.inf)
+        below, above = self.open * padding * np.minimum(self.half, room)
+        self.low, self.high = low - below, high + above
         self.walls, self.terminal = self.edges == "wall", self.edges == "terminal"
         self.endings = self.terminal | (self.edges == "exit")
         self._angles, self._others = np.flatnonzero(self.periodic), np.flatnonzero(~self.periodic)
@@ -40,11 +47,18 @@ class Domain:
         self._floor = np.where(self.periodic, -np.inf, self.low)
         self._ceiling = np.where(self.periodic, np.inf, self.high)
 
+    def muted(self, gains: Array) -> "Domain":
+        """The same box, with each coordinate's feature multiplied by its gain."""
+        other = copy.copy(self)
+        other._gain = self._gain * np.broadcast_to(gains, self.size)[self._others, None]
+        return other
+
     def space(self) -> spaces.Box:
         return spaces.Box(self.low, self.high, dtype=np.float64)
 
     def sample(self, rng: np.random.Generator, count: int) -> Array:
-        return uniform(rng, self.low, self.high, count)
+        """States in the region of interest."""
+        return uniform(rng, self.region[0], self.region[1], count)
 
     def sample_edges(self, rng: np.random.Generator, count: int, ends: Array) -> Array:
         """States on the faces marked in `ends`, a (2, n) mask."""
@@ -58,9 +72,22 @@ class Domain:
         x = x - self._period * np.rint((x - self.middle) / self._width)
         return np.minimum(np.maximum(x, self.low), self.high)
 
+    def between(self, x: Array, y: Array) -> Array:
+        """y - x, with angles going the short way round."""
+        return y - x - self._period * np.rint((y - x) / self._width)
+
     def at_edge(self, x: Array) -> Array:
         """Whether each state is on an edge or beyond it."""
         return np.logical_or.reduce((x <= self._floor) | (x >= self._ceiling), -1)
+
+    def touching(self, x: Array, ends: Array) -> Array:
+        """Whether each state is on one of the faces marked in `ends`."""
+        return ((self.clearance(x) == 0) & ends[:, None]).any((0, 2))
+
+    def reflect(self, x: Array) -> Array:
+        """Mirror states that lie a little outside the box back into it."""
+        under, over = np.minimum(self.clearance(x), 0)
+        return self.confine(x - 2 * under + 2 * over)
 
     def clearance(self, x: Array) -> Array:
         """Distances to the low and high ends, (2, B, n): negative outside, infinite for angles."""
@@ -70,6 +97,19 @@ class Domain:
         """Inputs for a network, (B, F): a constant, each angle's sine and cosine, and the rest."""
         angles, others = x.T[self._angles], (x - self.middle).T[self._others] * self._gain
         return np.concatenate([np.ones((1, len(x))), np.sin(angles), np.cos(angles), others]).T
+
+    def feature_jets(self, x: Array, directions: Array) -> Array:
+        """The features, their derivatives along K directions, and the sum of the second ones.
+
+        The directions are (K, n, B) or (K, n, 1), and the result is (K + 2, F, B).
+        """
+        z, k, turns = self.features(x).T, len(self._angles), directions[:, self._angles]
+        sin, cos, others = slice(1, 1 + k), slice(1 + k, 1 + 2 * k), slice(1 + 2 * k, None)
+        jets, bend = np.zeros((len(directions) + 2, *z.shape)), -(turns**2).sum(0)
+        jets[0], jets[1:-1, others] = z, directions[:, self._others] * self._gain
+        jets[1:-1, sin], jets[1:-1, cos] = turns * z[cos], -turns * z[sin]
+        jets[-1, sin], jets[-1, cos] = bend * z[sin], bend * z[cos]
+        return jets
 
     def pull_back(self, features: Array, by_feature: Array) -> Array:
         """Turn a gradient by the features, (B, F), into one by the state, (B, n)."""

@@ -3,14 +3,19 @@
 import copy
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ctrl_envs.model.axes import Angle, Choices, Interval
-from ctrl_envs.model.checks import Array, finite_array, positive, whole
+from ctrl_envs.model.checks import Array, finite_array, not_negative, positive, whole
 from ctrl_envs.model.controls import control_set
 from ctrl_envs.model.domain import Domain, uniform
+from ctrl_envs.model.functions import Function, NotFinite, on_arrays, probe
+from ctrl_envs.model.regions import Region
+from ctrl_envs.model.scales import Scales
+from ctrl_envs.model.stiffness import Softened
 
 if TYPE_CHECKING:
     from ctrl_envs.drawing.canvas import Canvas
@@ -18,19 +23,28 @@ if TYPE_CHECKING:
 Sampler = Callable[[np.random.Generator, int], Array]
 
 PROBES = 4099  # a prime, so that no mistaken shape can pass for the right one
-WALL_PENALTY = 2.0  # in spans of V per half-width pushed through
+PADDINGS = 1, 0.5, 0.25, 0.1  # beyond an open edge, in half-widths: the first on which f and r work
 
 
 class Problem:
     """Maximise ∫ exp(-ρt) r(x, u) dt, where dx/dt = f(x, u).
 
+    Every function takes a batch, as NumPy arrays or as torch tensors: states (B, n) and,
+    for f and r, controls (B, m).
+
     Args:
-        dynamics: f. Takes NumPy states (B, n) and controls (B, m), and returns (B, n).
-        reward: r, per unit of time. Takes the same, and returns (B,).
+        dynamics: f, which returns (B, n).
+        reward: r, per unit of time, (B,).
+        cost: In place of `reward`, its negative. `value` is then the cost-to-go.
         states: An `Interval` or `Angle` for each coordinate of x.
-        controls: An `Interval` for each coordinate of u, or `Choices` for each.
-        discount_rate: ρ = -ln γ, per unit of time.
-        exit_reward: Paid on an exit or terminal edge. Takes (B, n), returns (B,). Default 0.
+        controls: An `Interval` or `Angle` for each coordinate of u, or `Choices` for each.
+        discount_rate: ρ = -ln γ, per unit of time. It may be zero.
+        exit_reward: Paid on an exit or terminal edge and in the target, (B,). Default 0.
+        target: Negative inside a set that ends the episode, (B,).
+        obstacle: Negative inside a set that acts as a wall, (B,).
+        horizon: Ends the episode at this time. Time is then one more coordinate, the last, of
+            every state that is passed in or out. `dynamics` need not return its rate.
+        final_reward: Paid at the horizon, (B,). Default 0.
         start: A (low, high) pair for each coordinate, or a function of a NumPy generator and a
             count that returns (count, n). By default episodes start anywhere in the box.
         dt: The control interval. By default the state moves about 1% of the box in one.
@@ -42,32 +56,53 @@ class Problem:
     def __init__(
         self,
         *,
-        dynamics: Callable[[Array, Array], Array],
-        reward: Callable[[Array, Array], Array],
+        dynamics: Function,
+        reward: Function | None = None,
+        cost: Function | None = None,
         states: Sequence[Interval | Angle],
-        controls: Sequence[Interval | Choices],
+        controls: Sequence[Interval | Angle | Choices],
         discount_rate: float,
-        exit_reward: Callable[[Array], Array] | None = None,
+        exit_reward: Function | None = None,
+        target: Function | None = None,
+        obstacle: Function | None = None,
+        horizon: float | None = None,
+        final_reward: Function | None = None,
         start: Sequence[Sequence[float]] | Sampler | None = None,
         dt: float | None = None,
         duration: float | None = None,
         draw: Callable[["Canvas", Array, Array], None] | None = None,
         names: Sequence[str] | None = None,
     ) -> None:
-        self.dynamics, self.reward, self.exit_reward = dynamics, reward, exit_reward
-        self.states = _axes("states", states, Angle)
-        self.controls = _axes("controls", controls, Choices)
-        self.domain, self.control_set = Domain(self.states), control_set(self.controls)
-        self.discount_rate = positive("discount_rate", discount_rate)
+        if (reward is None) == (cost is None):
+            raise TypeError("a Problem takes either reward= or cost=, and not both")
+        #: What turns a reward or a value into the user's terms.
+        self.sign = 1 if cost is None else -1
+        self.states = _axes("states", states, Interval, Angle)
+        self.controls = _axes("controls", controls, Interval, Angle, Choices)
+        self.control_set, self.draw = control_set(self.controls), draw
+        self.discount_rate = not_negative("discount_rate", discount_rate)
+        self.names = tuple(names or (f"x[{i}]" for i in range(len(self.states))))
+        self.horizon = None if horizon is None else positive("horizon", horizon)
+        if self.horizon:
+            self.names += ("t",) * (len(self.names) == len(self.states))
+            self.states += (Interval(0, self.horizon, ("saturate", "terminal")),)
+        if len(self.names) != len(self.states):
+            raise ValueError(f"names must name all {len(self.states)} states, got {names!r}")
+
+        x, u = self._adopt(dynamics, reward if cost is None else cost)
+        self.target = None if target is None else Region("target", target, self.domain)
+        self.obstacle = None if obstacle is None else Region("obstacle", obstacle, self.domain)
         self.start = start if start is None or callable(start) else self._start_box(start)
-        self.draw = draw
-        self.names = tuple(names or (f"x[{i}]" for i in range(self.domain.size)))
-        if len(self.names) != self.domain.size:
-            raise ValueError(f"names must name all {self.domain.size} states, got {names!r}")
-        self._try_out()
-        self.dt = _round_down(0.02 / self.speed) if dt is None else positive("dt", dt)
-        default = max(math.log(1000) / self.discount_rate, self.dt)
-        self.duration = default if duration is None else positive("duration", duration)
+        self.sample_starts(np.random.default_rng(0), 7)
+        self.scales = Scales(self, x, u, self._adopt_endings(exit_reward, final_reward))
+
+        self.dt = _round_down(0.02 / self.scales.speed) if dt is None else positive("dt", dt)
+        rho = self.discount_rate
+        default = self.horizon or math.log(1000) * (1 / rho if rho else self.scales.timescale)
+        default = self.dt * math.ceil(default / self.dt - 1e-9) if self.horizon else default
+        self.duration = positive(
+            "duration", max(default, self.dt) if duration is None else duration
+        )
         if self.duration < self.dt:
             raise ValueError(f"duration ({self.duration}) must be at least dt ({self.dt})")
 
@@ -82,108 +117,169 @@ class Problem:
         """The number of control intervals in an episode."""
         return round(self.duration / self.dt)
 
+    @property
+    def can_end(self) -> bool:
+        return bool(self.domain.endings.any() or self.target)
+
     def cut_short(self, steps: int) -> "Problem":
         """The same problem, with episodes of at most this many steps."""
         shorter = copy.copy(self)
         shorter.duration = min(self.duration, whole("max_episode_steps", steps) * self.dt)
         return shorter
 
+    def softened(self, theta: float) -> "Problem":
+        """A stiff problem with its fast modes slowed to a time of about θ / 2."""
+        other = copy.copy(self)
+        other.dynamics, other.scales = Softened(self.f, self.domain, theta), copy.copy(self.scales)
+        other.scales.stiff = False
+        # V hardly depends on a fast coordinate, yet the control multiplies that slope by 2 / θ.
+        other.domain = self.domain.muted(np.where(self.scales.fast, theta * self.scales.speed, 1))
+        return other
+
+    def less(self, rate: float) -> "Problem":
+        """The same problem with a constant taken from the reward."""
+        other = copy.copy(self)
+        other._running = lambda x, u: self.sign * (self.r(x, u) - rate)
+        return other
+
     def f(self, x: Array, u: Array) -> Array:
         """dx/dt for a batch, (B, n)."""
-        return np.asarray(self.dynamics(x, u), float).reshape(x.shape)
+        slope = np.asarray(self.dynamics(x, u), float)
+        if slope.size < x.size:
+            return np.column_stack([slope, np.ones(len(x))])  # the rate of time
+        return slope.reshape(x.shape)
 
     def r(self, x: Array, u: Array) -> Array:
         """The reward rate for a batch, (B,)."""
-        return np.asarray(self.reward(x, u), float).reshape(len(x))
+        rate = np.asarray(self._running(x, u), float).reshape(len(x))
+        return rate if self.sign > 0 else -rate
 
     def payout(self, x: Array) -> Array:
-        """The reward for ending at each of a batch of states on the edge, (B,)."""
-        if self.exit_reward is None or not len(x):
-            return np.zeros(len(x))
-        return np.asarray(self.exit_reward(x), float).reshape(len(x))
+        """The reward for ending at each of a batch of states, (B,)."""
+        paid = np.zeros(len(x))
+        late = x[:, -1] >= (1 - 1e-9) * (self.horizon or math.inf)
+        for function, rows in ((self._exit_reward, ~late), (self._final_reward, late)):
+            if function and rows.any():
+                paid[rows] = np.asarray(function(x[rows]), float).reshape(-1)
+        return paid
+
+    def is_over(self, x: Array) -> Array:
+        """Whether each state is on a terminal edge or in the target."""
+        over = self.domain.touching(x, self.domain.terminal)
+        return over | (self.target(x) <= 0) if self.target else over
+
+    def is_taken(self, x: Array) -> Array:
+        """Whether each state is inside the target or the obstacle."""
+        taken = np.zeros(len(x), bool)
+        for region in filter(None, (self.target, self.obstacle)):
+            taken |= region(x) < 0
+        return taken
+
+    def sample(self, rng: np.random.Generator, count: int) -> Array:
+        """States in the region of interest, outside the target and the obstacle."""
+        return self._outside(self.domain.sample, rng, count)
 
     def sample_starts(self, rng: np.random.Generator, count: int) -> Array:
-        if self.start is None:
-            return self.domain.sample(rng, count)
+        return self._outside(self._draw_starts, rng, count)
+
+    def sample_endings(self, rng: np.random.Generator, count: int) -> Array:
+        """States at which an episode may end: `count` on edges, and as many on the target."""
+        domain, parts = self.domain, [np.empty((0, self.domain.size))]
+        if domain.endings.any():
+            parts.append(domain.sample_edges(rng, count, domain.endings))
+        if self.target:
+            parts.append(rng.choice(self.target.surface, count))
+        return np.concatenate(parts)
+
+    def _outside(self, draw: Sampler, rng: np.random.Generator, count: int) -> Array:
+        x, rows = draw(rng, count), np.arange(count)
+        for _ in range(10_000):
+            if not len(rows := rows[self.is_taken(x[rows])]):
+                return x
+            x[rows] = draw(rng, len(rows))
+        raise ValueError("nearly every start lies in the target or the obstacle")
+
+    def _draw_starts(self, rng: np.random.Generator, count: int) -> Array:
         if not callable(self.start):
-            return self.domain.confine(uniform(rng, self.start[:, 0], self.start[:, 1], count))
-        x = self.domain.as_starts(self.start(rng, count))
-        if len(x) != count:
+            box = self.domain.region.T if self.start is None else self.start
+            x = self.domain.confine(uniform(rng, box[:, 0], box[:, 1], count))
+            if self.horizon and self.start is None:
+                x[:, -1] = 0
+            return x
+        x = finite_array("start", self.start(rng, count))
+        if self.horizon and x.size == count * (self.domain.size - 1):
+            x = np.column_stack([x.reshape(count, -1), np.zeros(count)])
+        if len(x := self.domain.as_starts(x)) != count:
             raise ValueError(f"start was asked for {count} states and returned {len(x)}")
         return x
 
     def _start_box(self, start: Any) -> Array:
         box, n = finite_array("start", start), self.domain.size
+        if self.horizon and box.shape == (n - 1, 2):
+            box = np.vstack([box, [0, 0]])
         if box.shape != (n, 2) or (box[:, 0] > box[:, 1]).any():
             raise ValueError(f"start must be {n} (low, high) pairs or a function, got {start!r}")
         self.domain.as_starts(box.T)
         return box
 
-    def _try_out(self) -> None:
-        """Try the user's functions all over the box, and take the problem's scales from them."""
-        rng, domain, rho = np.random.default_rng(0), self.domain, self.discount_rate
-        x, u = domain.sample(rng, PROBES), self.control_set.sample(rng, PROBES)
-        self.sample_starts(rng, 7)
-        if not domain.periodic.all():  # a logarithm or a root often fails only on the edge
-            x[:256] = domain.sample_edges(rng, 256, domain.edges != "periodic")
+    def _adopt(self, dynamics: Function, running: Any) -> tuple[Array, Array]:
+        """Try f and r all over the box, and pad it. Returns the points tried in the region."""
+        rng, name = np.random.default_rng(0), "reward" if self.sign > 0 else "cost"
+        self.domain, n = Domain(self.states), len(self.states)
+        x, u = self.domain.sample(rng, PROBES), self.control_set.sample(rng, PROBES)
         u[-2:] = self.control_set.low, self.control_set.high
-        f = _probe("dynamics", self.dynamics, domain.size, x, u)
-        levels = _probe("reward", self.reward, 1, x, u)[:, 0] / rho
-        if domain.endings.any():
-            ends = domain.sample_edges(rng, PROBES, domain.endings)
-            pay = _probe(
-                "exit_reward",
-                self.payout if self.exit_reward is None else self.exit_reward,
-                1,
-                ends,
-            )
-            levels = np.append(levels, pay)
-        elif self.exit_reward is not None:
+        self.dynamics = on_arrays("dynamics", dynamics, x[:7], u[:7])
+        self._running = on_arrays(name, running, x[:7], u[:7])
+        width = n - bool(self.horizon and np.size(self.dynamics(x[:7], u[:7])) != 7 * n)
+
+        def try_out(domain: Domain) -> None:
+            y = uniform(rng, domain.low, domain.high, PROBES)
+            if not domain.periodic.all():  # a logarithm or a root often fails only on the edge
+                y[:256] = domain.sample_edges(rng, 256, domain.edges != "periodic")
+            slope = probe("dynamics", self.dynamics, width, y, u)
+            probe(name, self._running, 1, y, u)
+            if self.horizon and width == n and (slope[:, -1] != 1).any():
+                raise ValueError(
+                    f"with a horizon, x[:, -1] is the time. dynamics must return the rates of the "
+                    f"other {n - 1} coordinates, but returned {n}, and the last is not 1"
+                )
+            self.domain = domain
+
+        try_out(self.domain)
+        for padding in PADDINGS * bool(self.domain.open.any()):
+            with suppress(NotFinite):
+                try_out(Domain(self.states, padding))
+                break
+        return x, u
+
+    def _adopt_endings(self, exit_reward: Any, final_reward: Any) -> Array:
+        """Try the rewards for ending, and return some of their values."""
+        exits = self.target or self.domain.endings.sum() > bool(self.horizon)
+        if exit_reward is not None and not exits:
             raise ValueError(
-                'exit_reward is never paid: give a state Interval edge="exit" or "terminal"'
+                'exit_reward is never paid: give a state Interval edge="exit" or "terminal", '
+                "or give a target"
             )
-        #: Half-widths of the box that a typical state crosses in a unit of time.
-        self.speed = max(float(np.median(abs(f / domain.half).max(1))), rho)
-        #: The lowest and highest V that the rewards allow, at the states tried.
-        self.value_bounds = float(levels.min()), float(levels.max())
-        #: What it costs to push a half-width through a wall.
-        self.wall_penalty = WALL_PENALTY * (float(np.ptp(levels)) or 1.0)
+        if final_reward is not None and not self.horizon:
+            raise ValueError("final_reward is never paid: give a horizon")
+        ends = self.sample_endings(np.random.default_rng(0), PROBES)
+
+        def tried(name: str, function: Function | None) -> Function | None:
+            if function is not None:
+                probe(name, function := on_arrays(name, function, ends[:7]), 1, ends)
+            return function
+
+        self._exit_reward = tried("exit_reward", exit_reward)
+        self._final_reward = tried("final_reward", final_reward)
+        return self.payout(ends)
 
 
-def _axes(name: str, given: Any, other: type) -> tuple[Any, ...]:
+def _axes(name: str, given: Any, *kinds: type) -> tuple[Any, ...]:
     axes = tuple(given) if isinstance(given, Sequence) else ()
-    if not axes or not all(isinstance(axis, Interval | other) for axis in axes):
-        raise TypeError(f"{name} must be a list of Interval or {other.__name__}, got {given!r}")
+    if not axes or not all(isinstance(axis, kinds) for axis in axes):
+        allowed = " or ".join(kind.__name__ for kind in kinds)
+        raise TypeError(f"{name} must be a list of {allowed}, got {given!r}")
     return axes
-
-
-def _probe(name: str, function: Callable[..., Any], width: int, *inputs: Array) -> Array:
-    """Call a user's function on a batch, and return its checked result as (B, width)."""
-    if not callable(function):
-        raise TypeError(f"{name} must be a function of a batch of states, got {function!r}")
-    for count in (7, len(inputs[0])):  # a small batch first, in case the result is (B, B)
-        given = [array[:count].copy() for array in inputs]
-        try:
-            with np.errstate(all="ignore"):
-                result = np.asarray(function(*given), float)
-        except Exception as error:
-            shapes = " and ".join(str(array.shape) for array in given)
-            raise ValueError(
-                f"{name} failed on NumPy arrays of shape {shapes}: {error}. It must take a batch "
-                "with one state in each row: write x[:, 0] for a coordinate, and np.where for an if"
-            ) from error
-        shape = (count, width) if width > 1 else (count,)
-        if result.shape not in (shape, (count, width)):
-            raise ValueError(
-                f"{name} must return shape {shape} for {count} states, but returned {result.shape}"
-            )
-        if any((a != b[:count]).any() for a, b in zip(given, inputs, strict=True)):
-            raise ValueError(f"{name} changes its arguments in place; work on a copy")
-    result = result.reshape(count, width)
-    if (bad := ~np.isfinite(result).all(1)).any():
-        where = ", ".join(f"{k} = {a[bad][0]}" for k, a in zip("xu", inputs, strict=False))
-        raise ValueError(f"{name} gives NaN or infinity at {where}")
-    return result
 
 
 def _round_down(value: float) -> float:

@@ -1,56 +1,77 @@
 """What solvers take from the problem itself: where to look, and the scales of time and value."""
 
+import copy
+import math
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from ctrl_envs.model.checks import Array
+from ctrl_envs.model.controls import FiniteControls
 from ctrl_envs.model.problem import Problem
+from ctrl_envs.model.scales import CROSSINGS
 
 PROBES, PEAKS = 4096, 64
 FROM_START, FROM_PEAKS = 0.3, 0.4  # shares of births; the rest are anywhere in the box
 STRIDE = 0.05  # half-widths of the box that a typical state moves in a step
+FINEST = 0.1  # the least refinement
+SOFTENING = 0.03  # and in the time to which stiff modes are slowed
 
 
 class Survey:
     """A fixed function of the problem, so it is recomputed on loading and never saved.
 
     Attributes:
-        peaks: States at which the best reward rate is highest.
+        plant: The problem to judge a policy on: the user's, made well posed if it has no discount.
+        problem: The one to solve: the same, with any stiff modes softened.
+        peaks: States to aim for: on the target, or where the best reward rate is highest.
         best_rate: That rate.
-        top: The highest value that the rewards allow.
+        rests: States, perhaps none, that can earn it for ever. V is exactly `top` there.
+        top, bottom: The highest and lowest values that the rewards allow.
         spread: About how far below the top a typical state's value lies.
         rounding: A difference in value that is too small to mean anything.
         speed: Half-widths of the box that a typical state crosses in a unit of time.
         h: A time step in which a typical state moves a short way.
+        refinement: The share of h that is short enough to resolve a small goal.
+        hurry: What the discount rate lacks for value to settle in the time that the task takes.
+        memory: 1/ρ, or with little or no discount, a time that is long enough to stand in for it.
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, rng, rho = problem, np.random.default_rng(0), problem.discount_rate
-        domain = problem.domain
+        self._adopt(problem)
+        problem, scales, rng = self.problem, problem.scales, np.random.default_rng(0)
         # Starts come first so that they win ties: a flat reward has no peaks of its own.
-        x = np.concatenate([problem.sample_starts(rng, PEAKS), domain.sample(rng, PROBES)])
-        rates = self._best_rates(x)
-        self.peaks = x[np.argsort(-rates, kind="stable")[:PEAKS]]
-        heights = self._best_rates(self.peaks)
-        for radius in np.geomspace(0.3, 1e-3, 100):
-            moved = domain.confine(rng.normal(self.peaks, radius * domain.half))
-            new = self._best_rates(moved)
-            self.peaks[new > heights], heights = moved[new > heights], np.maximum(new, heights)
-        self.best_rate = float(heights.max())
+        x = np.concatenate([problem.sample_starts(rng, PEAKS), problem.sample(rng, PROBES)])
+        u, rates = self._best_controls(x)
+        best = np.argsort(-rates, kind="stable")[:PEAKS]
+        self.peaks, u, heights = self._climb(problem.r, x[best], u[best], rng)
+        rests, u, steady = self._climb(self._steady_rate, self.peaks, u, rng)
+        self.best_rate = float(max(heights.max(), problem.r(rests, u).max()))
+        if problem.target:
+            self.peaks = rng.choice(problem.target.surface, PEAKS)
 
         # The step suits the states that training visits. The whole box would make it far too short.
         slopes = problem.f(self.births(rng, PROBES), problem.control_set.sample(rng, PROBES))
-        self.speed = speed = max(float(np.median(abs(slopes / domain.half).max(1))), rho)
-        self.h = STRIDE / speed
+        typical = float(np.median(abs(slopes / problem.domain.half).max(1)))
+        self.speed = max(typical, scales.speed / 30, problem.discount_rate)
+        self.h = STRIDE / self.speed
+        if scales.stiff:  # the softened modes set the step, but not the speed
+            self.speed, self.h = scales.speed, SOFTENING / scales.speed / 2
 
-        low, high = problem.value_bounds
-        self.top = max(high, self.best_rate / rho)
-        # A typical shortfall in reward, suffered for ten crossings of the box or until discounted.
-        running = (rho * self.top - rates.mean()) * min(1 / rho, 10 / speed)
-        ending = 0.0
-        if domain.endings.any():
-            ending = np.ptp(problem.payout(domain.sample_edges(rng, PROBES, domain.endings)))
-        self.rounding = 1e-12 * max(abs(self.top), abs(low))
-        self.spread = float(max(running * (running > self.rounding), ending) or self.top - low or 1)
+        shortfall = self.best_rate - float(rates.mean())
+        self.refinement = float(np.clip(self._goal_size(shortfall) / 3 / STRIDE, FINEST, 1))
+        slack = 1e-4 * shortfall * scales.timescale + 1e-12 * abs(self.best_rate) * scales.timescale
+        rho = problem.discount_rate
+        self.memory = min(1 / rho if rho else math.inf, 10 * scales.timescale)
+        self.rests = rests[
+            ((self.best_rate - steady) * self.memory <= slack) & ~problem.is_over(rests)
+        ]
+        if not rho:
+            self._without_discount(slack / self.memory)
+        self._bound_values(shortfall)
+        rho = self.problem.discount_rate
+        self.hurry = 1 / scales.timescale - rho if rho * scales.timescale < 0.999 else 0.0
 
     def births(self, rng: np.random.Generator, count: int) -> Array:
         """States to learn from: at the start, near a peak, or anywhere."""
@@ -58,12 +79,99 @@ class Survey:
         which, radius = rng.random((count, 1)), 10 ** rng.uniform(-2, -0.3, (count, 1))
         offsets = radius * domain.half * rng.uniform(-1, 1, (count, domain.size))
         near_peak = domain.confine(rng.choice(self.peaks, count) + offsets)
-        x = np.where(which < FROM_START + FROM_PEAKS, near_peak, domain.sample(rng, count))
+        near = (which < FROM_START + FROM_PEAKS) & ~problem.is_taken(near_peak)[:, None]
+        x = np.where(near, near_peak, problem.sample(rng, count))
         return np.asfortranarray(np.where(which < FROM_START, problem.sample_starts(rng, count), x))
 
-    def _best_rates(self, x: Array) -> Array:
-        def rates(u: Array) -> Array:
-            flat = self.problem.r(np.tile(x, (len(u), 1)), u.reshape(-1, u.shape[-1]))
+    def _adopt(self, plant: Problem) -> None:
+        self.plant, scales = plant, plant.scales
+        self.problem = plant.softened(SOFTENING / scales.speed) if scales.stiff else plant
+
+    def _goal_size(self, shortfall: float) -> float:
+        """In half-widths: the target's radius, or that at which the peak has half given way."""
+        problem, half = self.problem, self.problem.domain.half
+        if problem.target:
+            return float(np.ptp(problem.target.surface / half, axis=0).max() / 2)
+        radii, rng = np.geomspace(0.01, 1, 21), np.random.default_rng(0)
+        ways = rng.standard_normal(self.peaks.shape)
+        ways *= half / np.linalg.norm(ways, axis=1, keepdims=True)
+        x = problem.domain.confine(self.peaks + radii[:, None, None] * ways)
+        rates = self._best_controls(x.reshape(-1, len(half)))[1].reshape(len(radii), -1)
+        return float(radii[np.median(self.best_rate - rates, 1) > shortfall / 2].min(initial=1))
+
+    def _without_discount(self, tolerance: float) -> None:
+        """Make the problem well posed, or say why it cannot be."""
+        problem, free = self.plant, abs(self.best_rate) <= tolerance
+        if not problem.can_end and (free or len(self.rests)):
+            # V is then what is lost on the way to rest.
+            self._adopt(problem.less(self.best_rate))
+            self.best_rate = 0.0
+        elif not problem.can_end or (self.best_rate > tolerance and len(self.rests)):
+            raise ValueError(
+                f"with discount_rate=0 the return is infinite: the best reward rate is "
+                f"{self.best_rate:.3g}, and it is paid for ever. Give a discount_rate or a horizon"
+            )
+        elif free:
+            self.best_rate = 0.0
+            if max(problem.scales.payouts) > 0 and not problem.horizon:
+                # Waiting is free, so nothing else would make the controller collect its reward.
+                hurried = copy.copy(problem)
+                hurried.discount_rate = 1 / problem.duration
+                self._adopt(hurried)
+
+    def _bound_values(self, shortfall: float) -> None:
+        problem, scales, rho = self.problem, self.problem.scales, self.problem.discount_rate
+        longest = min(1 / rho if rho else math.inf, problem.horizon or math.inf)
+        worst, staying = (r * longest if r else 0.0 for r in (scales.rates[0], self.best_rate))
+        low, high = scales.payouts or (math.inf, -math.inf)
+        if problem.horizon or math.isinf(staying):  # it must end, so rewards and a payout add up
+            self.top, staying = high + max(self.best_rate, 0) * scales.timescale, -math.inf
+        else:
+            self.top = max(staying, high)
+        self.bottom = min(worst, 0) + min(low, 0) if problem.horizon or not rho else min(worst, low)
+        if problem.domain.walls.any() or problem.obstacle:
+            self.bottom = -math.inf
+        self.rounding = 1e-12 * max(abs(self.top), abs(scales.rates[0]) * self.memory)
+        if staying < self.top - self.rounding:
+            self.rests = self.rests[:0]
+        # A typical shortfall in reward, suffered for ten crossings of the box or until discounted.
+        running = abs(rho * self.top - self.best_rate) + shortfall
+        running *= min(longest, CROSSINGS / self.speed)
+        ending = high - low if problem.can_end else 0
+        whole = self.top - min(scales.rates[0] * self.memory, low)
+        self.spread = float(max(running * (running > self.rounding), ending) or whole or 1)
+
+    def _best_controls(self, x: Array) -> tuple[Array, Array]:
+        def rates(u: Array, rows: Any) -> Array:
+            flat = self.problem.r(np.tile(x[rows], (len(u), 1)), u.reshape(-1, u.shape[-1]))
             return flat.reshape(u.shape[:2])
 
-        return self.problem.control_set.maximise(rates, len(x))[1]
+        return self.problem.control_set.maximise(rates, len(x), self.problem.scales.form)
+
+    def _steady_rate(self, x: Array, u: Array) -> Array:
+        """The reward rate, less a penalty that is zero only at rest."""
+        problem, scales = self.problem, self.problem.scales
+        motion = ((problem.f(x, u) / problem.domain.half / scales.speed) ** 2).sum(1)
+        return problem.r(x, u) - (np.ptp(scales.rates) or abs(scales.rates[0]) or 1) * motion
+
+    def _climb(
+        self, height: Callable[[Array, Array], Array], x: Array, u: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array, Array]:
+        """Raise each pair of state and control by random steps, whose size adapts."""
+        problem, controls = self.problem, self.problem.control_set
+        heights, radius = height(x, u), np.full((len(x), 1), 0.1)
+        for _ in range(60 * min(x.shape[1] + u.shape[1], 10)):
+            # Some coordinates stay put, or one that is at a kink or a bound would block the rest.
+            steps = radius * rng.standard_normal((len(x), x.shape[1] + u.shape[1]))
+            steps *= rng.random(steps.shape) < 0.5
+            y = problem.domain.confine(x + steps[:, : x.shape[1]] * problem.domain.half)
+            if isinstance(controls, FiniteControls):
+                v = np.where(rng.random(radius.shape) < 0.1, controls.sample(rng, len(x)), u)
+            else:
+                v = u + steps[:, x.shape[1] :] * (controls.high - controls.low) / 2
+                v = v.clip(controls.low, controls.high)
+            new = height(y, v)
+            up = ((new > heights) & ~problem.is_taken(y))[:, None]
+            x, u, heights = np.where(up, y, x), np.where(up, v, u), np.where(up[:, 0], new, heights)
+            radius = np.minimum(radius * np.where(up, 1.5, 0.88), 0.5)
+        return x, u, heights

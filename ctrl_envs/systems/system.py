@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from ctrl_envs.model.axes import Angle, Choices, Interval
+from ctrl_envs.model.axes import Angle, Choices, Edge, Interval
 from ctrl_envs.model.checks import Array, finite, finite_array, positive
 from ctrl_envs.model.problem import Problem
 
@@ -24,7 +24,7 @@ class System(ABC):
 
     Attributes:
         high, low: The box of states; `low` is `-high` by default. An angle that spans ±π is
-            periodic, and leaving by any other end finishes the episode with no reward.
+            periodic, and the other ends are of the kind `edge`. An exit pays nothing.
         start: A (low, high) pair for each coordinate.
         max_control: U is {-max_control, 0, max_control}...
         continuous: ...or the whole interval.
@@ -33,6 +33,7 @@ class System(ABC):
     names: ClassVar[tuple[str, ...]]  # of the state's coordinates
     angles: ClassVar[tuple[int, ...]]
     positives: ClassVar[tuple[str, ...]]  # parameters that the equations divide by
+    edge: ClassVar[Edge] = "exit"
 
     high: Sequence[float]
     low: Sequence[float] | None = None
@@ -72,6 +73,10 @@ class System(ABC):
     def draw(self, canvas: "Canvas", x: Array, u: Array) -> None:
         """Paint one state and control."""
 
+    def parts(self) -> dict[str, Any]:
+        """Any further arguments of the `Problem`."""
+        return {}
+
     def f(self, x: Any, u: Any) -> Any:
         """dx/dt, (B, n), from NumPy arrays or torch tensors."""
         xp = _namespace(x)
@@ -107,11 +112,12 @@ class System(ABC):
             duration=self.duration,
             draw=self.draw,
             names=self.names,
+            **self.parts(),
         )
 
     def _axis(self, i: int, low: float, high: float) -> Angle | Interval:
         if i not in self.angles or high - low < 2 * math.pi - 0.02:
-            return Interval(low, high, "exit")
+            return Interval(low, high, self.edge)
         if not np.allclose((-low, high), math.pi, atol=0.01):
             raise ValueError(
                 f"{self.names[i]} is an angle: give it the bounds ±π to make it periodic, or less "

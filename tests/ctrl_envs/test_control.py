@@ -10,7 +10,8 @@ from scipy.optimize import minimize
 
 from ctrl_envs import Choices, GreedyController, Interval, evaluate
 from ctrl_envs.model.controls import control_set
-from experiments.exact import CASES, two_exits
+from experiments.known import CASES, textbook
+from experiments.known.textbook import two_exits
 from tests.support import Constant, line, run_episode
 
 
@@ -22,9 +23,9 @@ def greedy_on(problem, value):
     return GreedyController(problem, with_gradient)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [case.__name__ for case in textbook.CASES])
 def test_acting_on_the_exact_value_earns_it(name):
-    problem, value = CASES[name]()
+    problem, value, *_ = CASES[name]()
     controller = greedy_on(problem, value)
     result = evaluate(controller, problem, 30, seed=3)
     starts, earned = result.starts, result.discounted_returns
@@ -34,7 +35,7 @@ def test_acting_on_the_exact_value_earns_it(name):
 
 
 def test_a_trap_has_zero_residual_and_never_exits():
-    problem, _ = two_exits()
+    problem = two_exits().problem
     trap = greedy_on(problem, lambda x: np.minimum(0.3**-x, 2 * 0.3 ** (x - 1))[:, 0])
     assert trap.simulate([0.5]).x[-1, 0] == pytest.approx(0.788, abs=0.02)
 
@@ -47,14 +48,14 @@ def test_a_rounded_kink_does_not_hold_the_state(controls):
 
 
 def test_a_slight_overestimate_of_v_does_not_block_the_exit():
-    problem, value = two_exits()
+    problem, value, *_ = two_exits()
     run = greedy_on(problem, lambda x: value(x) + 0.02).simulate([0.5], dt=1e-3)
     assert (run.t[-1], run.x[-1, 0]) == pytest.approx((0.5, 1))
     assert run.t.shape == (len(run.x),) == (len(run.u),)
 
 
 def test_the_controller_does_not_push_into_a_wall():
-    controller = greedy_on(line(), lambda x: x[:, 0] + 1)
+    controller = greedy_on(line(), lambda x: x[:, 0])
     assert controller.control([[0.5], [1.0]]).tolist() == [[1], [0]]
 
 
@@ -64,13 +65,13 @@ def test_v_is_the_exit_reward_on_a_terminal_edge():
 
 
 def test_a_state_outside_the_box_counts_as_the_nearest_inside():
-    controller = greedy_on(*CASES["scalar_lqr"]())
+    controller = greedy_on(*CASES["scalar_lqr"]()[:2])
     assert controller.value([3]) == controller.value([1]) == pytest.approx(-2)
     assert controller.control([3]) == pytest.approx([-2])
 
 
 def test_a_large_or_empty_query_keeps_its_shape():
-    problem, value = CASES["scalar_lqr"]()
+    problem, value, *_ = CASES["scalar_lqr"]()
     controller, x = greedy_on(problem, value), np.linspace(-1, 1, 5000)
     assert_allclose(controller.control(x)[:, 0], -2 * x, atol=1e-6)
     assert controller.predict(np.empty((0, 1)))[0].shape == (0, 1)
@@ -82,7 +83,7 @@ def test_the_search_over_coupled_controls_matches_scipy(seed, m):
     a, centre = rng.normal(size=(m, m)), rng.uniform(-2, 2, m)
     curvature = a @ a.T + np.eye(m)
 
-    def objective(u):
+    def objective(u, rows=None):
         return -np.log1p((((u - centre) @ curvature) * (u - centre)).sum(-1))
 
     _, best = control_set([Interval(-1, 1)] * m).maximise(objective, 1)
@@ -92,7 +93,7 @@ def test_the_search_over_coupled_controls_matches_scipy(seed, m):
 
 def test_several_choices_make_one_discrete_space():
     controls = control_set([Choices([0, 1]), Choices([5, 6, 7])])
-    u, _ = controls.maximise(lambda u: u[..., 0] - abs(u[..., 1] - 6), 1)
+    u, _ = controls.maximise(lambda u, _: u[..., 0] - abs(u[..., 1] - 6), 1)
     assert controls.space() == gym.spaces.Discrete(6)
     assert controls.from_actions(controls.to_actions(u), (1,)).tolist() == [[1, 6]]
 
@@ -141,5 +142,5 @@ def test_evaluate_refuses_what_it_would_misreport():
 @given(st.integers(-20, 19), st.integers(1, 20))
 def test_the_search_never_leaves_the_interval(start, length):
     low, high = start / 10, (start + length) / 10
-    u, _ = control_set([Interval(low, high)]).maximise(lambda u: np.sqrt(high - u[..., 0]), 1)
+    u, _ = control_set([Interval(low, high)]).maximise(lambda u, _: np.sqrt(high - u[..., 0]), 1)
     assert u[0, 0] == low

@@ -24,7 +24,7 @@ def test_a_wall_holds_the_state_and_charges_for_the_push():
     problem = line("wall", dt=0.1)
     x, reward, terminated, _, info = push(problem, 1, 1)
     assert (x[0], terminated) == (1, False)
-    assert info["wall_penalty"] == pytest.approx(problem.wall_penalty * 0.1 / 0.5)
+    assert info["wall_penalty"] == pytest.approx(problem.scales.wall_penalty * 0.1 / 0.5)
     assert reward == pytest.approx(0.1 - info["wall_penalty"])
     assert push(problem, 1, 0)[4]["wall_penalty"] == 0
 
@@ -106,15 +106,26 @@ def scribble(x, u):
         ({"reward": 5}, "reward must be a function"),
         ({"dynamics": scribble}, "in place"),
         ({"exit_reward": lambda x: x}, "never paid"),
-        ({"discount_rate": 0}, "discount_rate must be positive"),
+        ({"discount_rate": -1}, "discount_rate must be zero or more"),
         ({"dt": float("nan")}, "dt must be a finite number"),
         ({"dt": 1, "duration": 0.5}, "at least dt"),
         ({"start": [(0, 2)]}, "outside the box"),
         ({"start": [0, 1]}, "pairs"),
         ({"states": [(0, 1)]}, "states must be a list of Interval or Angle"),
         ({"states": []}, "states must be a list"),
-        ({"controls": [Choices([0, 1]), Interval(0, 1)]}, "all Interval or all Choices"),
+        ({"controls": [Choices([0, 1]), Interval(0, 1)]}, "all Choices, or all Interval"),
         ({"controls": [Choices(range(100))] * 6}, "limit"),
+        ({"cost": lambda x, u: x}, "either reward= or cost="),
+        ({"reward": None}, "either reward= or cost="),
+        ({"reward": None, "cost": lambda x, u: x[:, 0] + u}, "cost must return shape"),
+        ({"final_reward": lambda x: x}, "final_reward is never paid"),
+        ({"horizon": 1, "exit_reward": lambda x: x[:, 0]}, "exit_reward is never paid"),
+        ({"horizon": 1, "dynamics": lambda x, u: x + u}, "is the time"),
+        ({"horizon": 0}, "horizon must be positive"),
+        ({"target": lambda x: x > 0.5}, "target has no boundary"),
+        ({"target": lambda x: x + 1}, "target has no boundary"),
+        ({"obstacle": lambda x: x - 2}, "obstacle is negative all over"),
+        ({"obstacle": lambda x: x - 0.5, "start": [(0, 0.4)]}, "start lies in"),
         ({"names": ["a", "b"]}, "names"),
     ],
 )

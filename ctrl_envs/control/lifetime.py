@@ -1,0 +1,86 @@
+"""The whole discounted return of a policy, however long the discount takes to run out."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ctrl_envs.model.checks import Array
+from ctrl_envs.model.integrate import MIDPOINT, Method, annuity, step
+from ctrl_envs.model.problem import Problem
+
+# The controls of some of the runs: their states, their row numbers and the time -> (B, m).
+Pilot = Callable[[Array, Array, float], Array]
+
+HORIZON = 5  # in units of 1/ρ, whatever the episode's length: a slow drift to failure must show
+WINDOW = 20  # steps over which a run is judged to have settled
+
+
+class Lifetimes(NamedTuple):
+    """A row for each run."""
+
+    returns: Array
+    penalties: Array  # the part of the return that was lost to walls and obstacles
+    low: Array  # (B, n): the extent of the path
+    high: Array
+
+    def rows(self, which: Any) -> "Lifetimes":
+        return Lifetimes(*(part[which] for part in self))
+
+
+def lifetimes(
+    problem: Problem,
+    pilot: Pilot,
+    x: Array,
+    dt: float,
+    limit: int,
+    method: Method = MIDPOINT,
+    settled: float = 1e-3,
+) -> Lifetimes:
+    """Run from each state until it ends or settles, or for `limit` steps.
+
+    A run has settled when at its present pace it would move less than `settled` half-widths of the
+    box in the problem's timescale. Unless it has ended, it is taken to go on at its latest rate.
+    """
+    domain, rho = problem.domain, problem.discount_rate
+    out = Lifetimes(np.zeros(len(x)), np.zeros(len(x)), x.copy(), x.copy())
+    longest = min(HORIZON / rho if rho else math.inf, problem.horizon or math.inf)
+    windows = math.ceil(min(longest / dt, limit) / WINDOW)
+    rows = np.arange(len(x))
+    for window in range(windows):
+        began, live, low, high = x, np.ones(len(x), bool), x, x
+        earned, lost, rate, drain = np.zeros((4, len(x)))
+        for k in range(window * WINDOW, (window + 1) * WINDOW):
+            move = step(problem, x, pilot(x, rows, k * dt), dt, method)
+            weight = live * math.exp(-rho * k * dt)
+            earned, lost = (
+                earned + weight * move.discounted(rho),
+                lost + weight * move.landing.penalty,
+            )
+            rate, drain = rate + move.rate, drain + move.landing.penalty / dt
+            x = np.where(live[:, None], move.landing.x, x)
+            low, high, live = np.minimum(low, x), np.maximum(high, x), live & ~move.landing.ended
+            if not live.any():
+                break
+        time = (window + 1) * WINDOW * dt
+        moved = abs(domain.between(began, x) / domain.half).max(1) / (WINDOW * dt)
+        over = (
+            ~live
+            | (moved * problem.scales.timescale < settled) & (window > 0)
+            | (window == windows - 1)
+        )
+        left = (
+            problem.horizon - x[:, -1] if problem.horizon else math.inf if rho else problem.duration
+        )
+        tail = (live & over) * math.exp(-rho * time) * annuity(rho, left) / WINDOW
+        out.returns[rows] += earned + tail * (rate - drain)
+        out.penalties[rows] += lost + tail * drain
+        out.low[rows], out.high[rows] = (
+            np.minimum(out.low[rows], low),
+            np.maximum(out.high[rows], high),
+        )
+        rows, x = rows[~over], np.asfortranarray(x[~over])
+        if not len(rows):
+            break
+    return out

@@ -1,0 +1,56 @@
+"""A railway car with a rocket at each end."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ctrl_envs.model.checks import Array
+from ctrl_envs.systems.system import System
+
+if TYPE_CHECKING:
+    from ctrl_envs.drawing.canvas import Canvas
+
+
+@dataclass(frozen=True, kw_only=True)
+class RocketCar(System):
+    """Stop at the origin in the least time. u is the acceleration, and the box has walls.
+
+    Attributes:
+        radius: Of the disc of positions and speeds that counts as stopped.
+    """
+
+    names = ("position", "speed")
+    angles = ()
+    positives = ("radius",)
+    edge = "wall"
+
+    high: Sequence[float] = (2, 2)
+    start: Sequence[Sequence[float]] = ((-1, 1), (-1, 1))
+    max_control: float = 1.0
+    dt: float = 0.01
+    duration: float = 10.0
+    discount_rate: float = 0.0
+    radius: float = 0.02
+
+    def dynamics(self, x: Any, u: Any, xp: ModuleType) -> tuple[Any, ...]:
+        return x[1], u[0]
+
+    def reward(self, x: Any, u: Any, xp: ModuleType) -> Any:
+        return 0 * u[0] - 1
+
+    def parts(self) -> dict[str, Any]:
+        return {"target": self.distance}
+
+    def distance(self, x: Array) -> Array:
+        return np.hypot(x[:, 0], x[:, 1]) - self.radius
+
+    def draw(self, canvas: "Canvas", x: Array, u: Array) -> None:
+        left, right = -self.high[0] if self.low is None else self.low[0], self.high[0]
+        canvas.view(0.8 * max(-left, right))
+        canvas.rail(left, right)
+        canvas.cart((x[0], 0))
+        canvas.goal((0, 0))
+        canvas.force((x[0], 0), u[0] / self.max_control)

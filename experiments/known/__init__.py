@@ -1,0 +1,16 @@
+"""Problems whose solutions are known, for tests and experiments."""
+
+from collections.abc import Callable
+
+from experiments.known import awkward, textbook, timed, unseen
+from experiments.known.case import Case
+
+__all__ = ["CASES", "GROUPS", "Case"]
+
+GROUPS = {
+    "textbook": textbook.CASES,
+    "awkward": awkward.CASES,
+    "unseen": unseen.CASES,
+    "timed": timed.CASES,
+}
+CASES: dict[str, Callable[..., Case]] = {c.__name__: c for group in GROUPS.values() for c in group}

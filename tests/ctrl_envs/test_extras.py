@@ -1,0 +1,128 @@
+"""The optional parts of a problem, as the env and the grid see them."""
+
+import numpy as np
+import pytest
+import torch
+from gymnasium.utils.env_checker import check_env
+from numpy.testing import assert_allclose
+from scipy.linalg import expm
+
+from baselines import GridDP
+from ctrl_envs import ControlEnv, Interval, evaluate
+from ctrl_envs.model.survey import Survey
+from experiments.known import CASES, timed
+from tests.ctrl_envs.test_control import greedy_on
+from tests.support import Constant, line, run_episode
+
+
+def test_functions_may_be_written_in_torch():
+    layer = torch.nn.Linear(1, 1)  # float32, and with gradients
+    problem = line(dynamics=lambda x, u: torch.sin(x) + u, reward=lambda x, u: layer(x))
+    x, u = np.array([[0.3]]), np.array([[1.0]])
+    assert problem.f(x, u) == np.sin(0.3) + 1
+    assert problem.r(x, u) == pytest.approx(0.3 * layer.weight.item() + layer.bias.item(), abs=1e-6)
+
+
+def test_a_cost_is_paid_as_a_negative_reward_and_valued_as_a_cost():
+    problem = line(reward=None, cost=lambda x, u: x**0)
+    assert evaluate(Constant([0.0]), problem, 1).returns[0] == pytest.approx(
+        -problem.duration, rel=0.01
+    )
+    grid = GridDP(problem, 5).learn()
+    assert (grid.value([0.5]), grid.values[0]) == pytest.approx((1, 1))
+
+
+def test_padding_stops_short_of_zero_and_of_what_is_undefined():
+    def box(low, high, **changes):
+        domain = line(states=[Interval(low, high, "open")], **changes).domain
+        return domain.low[0], domain.high[0]
+
+    assert box(-1, 1) == (-2, 2)
+    assert box(0.5, 2) == (0.125, 2.75)
+    assert box(-1, 1, reward=lambda x, u: np.sqrt(1.3 - x)) == (-1.25, 1.25)
+    problem = line("open")
+    assert 0 < problem.sample_starts(np.random.default_rng(0), 1000).min() < 0.01
+
+
+@pytest.mark.parametrize("dt", [0.02, 0.002])
+def test_a_stiff_env_follows_the_exact_solution(dt):
+    problem = CASES["stiff_motor"]().problem
+    problem.dt, problem.duration = dt, 1.0
+    env = ControlEnv(problem)
+    run_episode(env, lambda x: [0.5], options={"state": [-1, 1]})
+    exact = expm(np.array([[-1, 1, 0], [0, -1000, 1000], [0, 0, 0]])) @ [-1, 1, 0.5]
+    assert_allclose(env.state, exact[:2], atol=1e-4)
+
+
+def test_only_a_gap_between_time_scales_counts_as_stiff():
+    assert CASES["stiff_motor"]().problem.scales.fast.tolist() == [False, True]
+    assert not line(dynamics=lambda x, u: 1000 * (u - x)).scales.stiff
+    assert not CASES["odd_units"]().problem.scales.stiff
+
+
+def test_no_discount_is_made_well_posed_or_refused():
+    assert Survey(line(discount_rate=0)).top == 0  # V is what is lost on the way to x = 1
+    waiting = line("exit", discount_rate=0, reward=lambda x, u: -(u**2), exit_reward=lambda x: x)
+    assert Survey(waiting).problem.discount_rate == 1 / waiting.duration
+    for problem in (
+        line("exit", discount_rate=0),
+        line(discount_rate=0, reward=lambda x, u: u, dynamics=lambda x, u: u - 2),
+    ):
+        with pytest.raises(ValueError, match="the return is infinite"):
+            GridDP(problem)
+
+
+def test_a_step_cannot_jump_a_small_target():
+    problem = line(target=lambda x: abs(x - 0.5) - 0.02, exit_reward=lambda x: 0 * x + 7, dt=0.2)
+    env = ControlEnv(problem)
+    env.reset(options={"state": [0.4]})
+    x, reward, terminated, *_ = env.step([1.0])
+    assert (x[0], terminated) == (pytest.approx(0.48), True)
+    assert reward == pytest.approx(7.04, abs=0.01)
+    assert greedy_on(problem, lambda x: x[:, 0]).value([0.5, 0.6]).tolist() == [7, 0.6]
+
+
+def test_an_obstacle_holds_the_state_and_charges_for_the_push():
+    problem = CASES["detour"]().problem
+    env = ControlEnv(problem)
+    env.reset(options={"state": [0.7, 0.01]})
+    steps = [env.step([np.pi]) for _ in range(400)]
+    path, penalties = np.array([s[0] for s in steps]), [s[4]["wall_penalty"] for s in steps]
+    assert problem.obstacle(path).min() >= 0
+    assert penalties[0] == 0 < max(penalties)
+    assert path[-1, 0] < 0  # it slid round
+    assert not problem.is_taken(problem.sample_starts(np.random.default_rng(0), 2000)).any()
+
+
+@pytest.mark.parametrize("dt", [0.1, 0.3, 0.007])
+def test_a_horizon_ends_the_episode_and_pays_the_final_reward(dt):
+    problem = line(horizon=1, final_reward=lambda x: 10 * x[:, 0], start=[(0.5, 0.5)], dt=dt)
+    env = ControlEnv(problem)
+    assert run_episode(env, lambda x: [0.0])[0] == pytest.approx(0.5 + 5)
+    assert env.state == pytest.approx([0.5, 1])
+
+
+@pytest.mark.filterwarnings("ignore:.*(symmetric|spec)")
+@pytest.mark.parametrize("name", ["finite_horizon", "detour", "stiff_motor", "open_edges"])
+def test_any_problem_is_a_sound_env(name):
+    check_env(ControlEnv(CASES[name]().problem))
+
+
+@pytest.mark.parametrize(
+    "name", ["finite_horizon", "circle", "speed_gradient", "detour", "stiff_motor"]
+)
+def test_the_grid_solves_them(name):
+    case = CASES[name]()
+    grid = GridDP(case.problem, 101).learn()
+    assert grid.converged
+    assert case.errors(grid)["mean"] < 0.02
+
+
+def test_with_no_discount_the_grid_needs_no_node_at_the_rest_state():
+    case = CASES["converse"]()
+    assert case.error(GridDP(case.problem, 40).learn().value) < 0.1
+
+
+def test_the_time_to_a_tiny_disc_is_the_textbook_time():
+    x = np.array([[1.0, 0], [0, 1], [1, -1], [-1, -1]])
+    assert_allclose(timed.time_to_disc(x, 1e-9), [2, 2.414214, 1.449490, 3.449490], atol=1e-5)
