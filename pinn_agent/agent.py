@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from dataclasses import asdict
+import warnings
 from typing import Any, Self
 
 import torch
@@ -24,14 +24,20 @@ from ctrl_envs.envs.resolve import ProblemLike, as_env, as_problem
 from ctrl_envs.files.archive import File, intact, write_archive
 from ctrl_envs.files.identity import check_same, describe, read_agent
 from ctrl_envs.files.loader import loader
-from ctrl_envs.model.checks import ceilings, configure, whole
+from ctrl_envs.model.checks import Array, ceilings, whole
 from ctrl_envs.progress import ProgressBar
 from pinn_agent.arrays import choose_device
-from pinn_agent.network import ValueNetwork
-from pinn_agent.settings import Settings
-from pinn_agent.trainer import BATCH, Trainer
+from pinn_agent.networks.value import ValueNetwork
+from pinn_agent.settings import choose_settings, from_json
+from pinn_agent.training.collocation import CollocationTrainer
+from pinn_agent.training.integral import IntegralTrainer
+from pinn_agent.training.trainer import Trainer
 
 KIND = "HJBPINN"
+TRAINERS: dict[str, type[Trainer]] = {
+    "integral": IntegralTrainer,
+    "collocation": CollocationTrainer,
+}
 MAPS_EVERY = 100  # rounds
 
 
@@ -44,7 +50,8 @@ class HJBPINN(GreedyController, BaseAlgorithm):
         tensorboard_log: A folder for TensorBoard's logs.
         verbose: 1 prints the logged numbers too.
         device: Where the network is trained. "auto" is the CPU. Acting is always on the CPU.
-        settings: `width`, `depth` and `learning_rate`; see `Settings`.
+        settings: `method`, `epsilon`, `network` and their sizes; see `Settings`, and
+            `CollocationSettings` for `method="collocation"`.
     """
 
     policy: ValueNetwork  # type: ignore[assignment]
@@ -59,9 +66,9 @@ class HJBPINN(GreedyController, BaseAlgorithm):
         device: torch.device | str = "auto",
         **settings: Any,
     ) -> None:
-        self.settings = configure(Settings, settings)
         env = as_env(env)
         self.problem = as_problem(env)
+        self.settings = choose_settings(self.problem.domain.size, settings)
         BaseAlgorithm.__init__(
             self,
             policy=None,  # type: ignore[arg-type]
@@ -77,26 +84,34 @@ class HJBPINN(GreedyController, BaseAlgorithm):
 
     def _setup_model(self) -> None:
         settings, cpu = self.settings, torch.device("cpu")
-        self._trainer = Trainer(self.problem, settings, self.seed, self.device)
+        GreedyController.__init__(self, self.problem, self._evaluate)
+        self._trainer = TRAINERS[settings.method](self.survey, settings, self.seed, self.device)
         # The acting copy is float64, so that an answer does not depend on the batch it came in.
-        self.policy = ValueNetwork(self.problem, settings.width, settings.depth, cpu, torch.float64)
+        self.policy = ValueNetwork(self.survey, settings, cpu, torch.float64)
         self.policy.set_weights(self._trainer.network.weights())
-        GreedyController.__init__(self, self.problem, self.policy.forward)
+
+    def _evaluate(self, x: Array) -> tuple[Array, Array]:
+        return self.policy.forward(x)
 
     @property
     def epsilon(self) -> float:
-        """The present viscosity, in squared half-widths of the box per unit of time."""
+        """The present viscosity, in the units that `Settings.epsilon` describes."""
         return self._trainer.epsilon
 
     @property
     def simulated_steps(self) -> int:
         """How many steps of the dynamics the network has learned from."""
-        return self._trainer.updates * BATCH
+        return self._trainer.samples
 
     @property
     def finished(self) -> bool:
         """Whether training has run its whole schedule, rather than stopping on a limit."""
-        return self._trainer.schedule.finished
+        return self._trainer.finished
+
+    @property
+    def converged(self) -> bool:
+        """Whether it has, and V agrees with real runs. `check` is the fuller test."""
+        return self._trainer.converged
 
     def learn(
         self,
@@ -108,7 +123,7 @@ class HJBPINN(GreedyController, BaseAlgorithm):
         progress_bar: bool | None = None,
         time_limit: float | None = None,
     ) -> Self:
-        """Train until the schedule ends, and keep the network that validated best.
+        """Train until it has converged, and keep the network that validated best. If not, warn.
 
         A run that was stopped early carries on exactly where it left off. After a finished run,
         the schedule starts again from the trained network.
@@ -158,7 +173,21 @@ class HJBPINN(GreedyController, BaseAlgorithm):
             self._record_maps()
             self.dump_logs()
         callback.on_training_end()
+        self._warn_unless_converged()
         return self
+
+    def _warn_unless_converged(self) -> None:
+        if not self.finished:
+            reason = "it was stopped before the end of its schedule. Call learn() to carry on"
+        elif self.converged or self._trainer.viscous:
+            return
+        else:
+            gap = self._trainer.judge.gap
+            reason = (
+                f"V differs from the returns of real runs by {gap:.1%} of its range or more. "
+                "check() says where; learn() again, or a larger width, may help"
+            )
+        warnings.warn(f"HJBPINN has not converged: {reason}", RuntimeWarning, stacklevel=3)
 
     def _begin(
         self, updates: int, callback: MaybeCallback, reset: bool, name: str
@@ -172,7 +201,7 @@ class HJBPINN(GreedyController, BaseAlgorithm):
             self._custom_logger = custom
 
     def _log(self, metrics: dict[str, float], interval: int | None) -> None:
-        rounds = self._trainer.schedule.rounds
+        rounds = len(self._trainer.history)
         if interval and (rounds % interval == 0 or "validation/return" in metrics):
             for key, value in metrics.items():
                 self.logger.record(key, value)
@@ -183,7 +212,7 @@ class HJBPINN(GreedyController, BaseAlgorithm):
     def _record_maps(self) -> None:
         """Draw the value, control and residual, if TensorBoard is there to show them."""
         if any(isinstance(out, TensorBoardOutputFormat) for out in self.logger.output_formats):
-            for name, figure in maps(self, self._trainer.survey.peaks[0]).items():
+            for name, figure in maps(self).items():
                 text_formats = ("stdout", "log", "json", "csv")
                 self.logger.record(f"maps/{name}", Figure(figure, close=False), text_formats)
 
@@ -202,7 +231,7 @@ class HJBPINN(GreedyController, BaseAlgorithm):
     def set_env(self, env: ProblemLike, force_reset: bool = True) -> None:
         """Move to another env of the same problem. Its dt, duration and starts may differ."""
         env, state = as_env(env), self._state()
-        check_same(describe(self.env), as_problem(env))
+        check_same(describe(self.env, self.survey), as_problem(env))
         super().set_env(env, force_reset)
         self.problem = as_problem(env)
         self._setup_model()
@@ -226,7 +255,10 @@ class HJBPINN(GreedyController, BaseAlgorithm):
     def save(self, path: File) -> None:  # type: ignore[override]
         """Write the agent and the state of its training. A name with no suffix gets .zip."""
         arguments = {"seed": self.seed, "tensorboard_log": self.tensorboard_log}
-        contents = {"problem": describe(self.env), "arguments": arguments | asdict(self.settings)}
+        contents = {
+            "problem": describe(self.env, self.survey),
+            "arguments": arguments | self.settings.to_json(),
+        }
         write_archive(path, KIND, contents | self._state())
 
     @loader
@@ -247,7 +279,9 @@ class HJBPINN(GreedyController, BaseAlgorithm):
             arguments: Replace the saved ones, such as `tensorboard_log`.
         """
         saved, env = read_agent(path, KIND, env)
-        agent = cls(env, device=device, **saved["arguments"] | arguments)
+        with intact(path):
+            keywords = from_json(saved["arguments"], arguments)
+        agent = cls(env, device=device, **keywords)
         with intact(path):
             agent._restore(saved)
         agent.set_random_seed(arguments.get("seed"))

@@ -1,28 +1,117 @@
 """The few choices that are the user's. Everything else derives from the problem."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import asdict, dataclass, fields
+from numbers import Real
+from typing import Any
 
-from ctrl_envs.model.checks import positive, whole
+from torch import nn
 
-MAX_WIDTH, MAX_DEPTH = 1024, 16
+from ctrl_envs.model.checks import configure, not_negative, positive, whole
+from pinn_agent.schedulers import BUILT_IN, FixedEpsilon, HybridScheduler, Scheduler
+
+LIMITS = {"width": 1024, "depth": 16, "samples": 10**7, "batch_size": 10**4}
+NETWORKS = ("mlp", "fourier")
+OWN = "your own"  # stands in a saved file for what only code can describe
 
 
 @dataclass(frozen=True)
 class Settings:
-    """
+    """The settings of the default method.
+
     Attributes:
-        width: Units in each hidden layer, up to 1024.
-        depth: Hidden layers, from 2 to 16.
+        epsilon: A scheduler, or a number for a fixed ε. Either is in the problem's own
+            coordinates. By default ε is in half-widths of the box, and falls to zero by itself.
+        network: "mlp", "fourier", or a torch module.
+        width: Units in each hidden layer. By default it grows with the number of states.
+        depth: Hidden layers, of which the Fourier features are one.
         learning_rate: At its peak.
     """
 
+    method: str = "integral"
+    epsilon: Scheduler | None = None
+    network: str | nn.Module = "mlp"
     width: int = 64
     depth: int = 4
     learning_rate: float = 2e-3
 
     def __post_init__(self) -> None:
-        for name, limit in (("width", MAX_WIDTH), ("depth", MAX_DEPTH)):
-            object.__setattr__(self, name, whole(name, getattr(self, name), 2))
-            if getattr(self, name) > limit:
-                raise ValueError(f"{name} is limited to {limit}, got {getattr(self, name)}")
-        object.__setattr__(self, "learning_rate", positive("learning_rate", self.learning_rate))
+        for field in fields(self):
+            name, value = field.name, getattr(self, field.name)
+            if field.type is int:
+                value = whole(name, value, 1 if name == "iterations" else 2)
+                if value > LIMITS.get(name, math.inf):
+                    raise ValueError(f"{name} is limited to {LIMITS[name]}, got {value}")
+            elif field.type is float:
+                value = (positive if name == "learning_rate" else not_negative)(name, value)
+            elif name == "epsilon" and isinstance(value, Real):
+                value = FixedEpsilon(value)  # type: ignore[arg-type]
+            object.__setattr__(self, name, value)
+        if isinstance(self.epsilon, type) or not (self.epsilon is None or callable(self.epsilon)):
+            raise TypeError(
+                f"epsilon must be a number or a scheduler such as HybridScheduler(), "
+                f"got {self.epsilon!r}"
+            )
+        if not isinstance(self.network, nn.Module) and self.network not in NETWORKS:
+            raise ValueError(
+                f"network must be one of {NETWORKS} or a torch module, got {self.network!r}"
+            )
+
+    def to_json(self) -> dict[str, Any]:
+        saved, kind = dict(vars(self)), type(self.epsilon)
+        if kind in BUILT_IN.values():
+            saved["epsilon"] = {"rule": kind.__name__, **asdict(saved["epsilon"])}
+        return {name: OWN if callable(value) else value for name, value in saved.items()}
+
+
+@dataclass(frozen=True)
+class CollocationSettings(Settings):
+    """The settings of Algorithm 1. The defaults are the paper's, from its Table 2 and section 5.
+
+    Attributes:
+        iterations: NB_ITER, the number of passes over fresh samples.
+        samples: N_D, drawn in each from the box, and again from its boundary.
+        batch_size: N_S.
+        boundary_weight: λ.
+        regulariser_weight: λ_R.
+    """
+
+    method: str = "collocation"
+    epsilon: Scheduler | None = HybridScheduler()  # noqa: RUF009 (it is frozen)
+    network: str | nn.Module = "fourier"
+    width: int = 100
+    depth: int = 3
+    learning_rate: float = 8.5e-4
+    iterations: int = 300
+    samples: int = 10_000
+    batch_size: int = 100
+    boundary_weight: float = 0.1
+    regulariser_weight: float = 1e-3
+
+
+METHODS = {"integral": Settings, "collocation": CollocationSettings}
+
+
+def choose_settings(states: int, given: dict[str, Any]) -> Settings:
+    """From a user's keywords, for a problem with this many state coordinates."""
+    given = {name: value for name, value in given.items() if value is not None}
+    if (method := given.get("method", "integral")) not in list(METHODS):
+        raise ValueError(f"method must be one of {list(METHODS)}, got {method!r}")
+    if isinstance(given.get("network"), nn.Module) and {"width", "depth"} & given.keys():
+        raise TypeError("width and depth do not apply to a network of your own")
+    derived = {"width": 32 * math.ceil(math.sqrt(states))} if method == "integral" else {}
+    return configure(METHODS[method], derived | given, f"HJBPINN with method={method!r}")
+
+
+def from_json(saved: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """The keywords that rebuild a saved agent, with `given` replacing any of them."""
+    arguments = saved | given
+    if missing := [name for name in ("network", "epsilon") if arguments[name] == OWN]:
+        raise ValueError(
+            f"it was trained with your own {missing[0]}, whose code is never saved; "
+            f"pass it again as {missing[0]}="
+        )
+    if isinstance(rule := arguments["epsilon"], dict):
+        arguments["epsilon"] = BUILT_IN[rule.pop("rule")](**rule)
+    unused = ("width", "depth") if saved["network"] == OWN else ()
+    return {name: value for name, value in arguments.items() if name not in unused}

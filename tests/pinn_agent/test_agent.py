@@ -13,9 +13,10 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from ctrl_envs import ControlEnv, evaluate
-from pinn_agent import HJBPINN, arrays, network
-from pinn_agent.schedule import CHECK_EVERY, Schedule
-from pinn_agent.trainer import UPDATES_PER_ROUND
+from pinn_agent import HJBPINN, arrays
+from pinn_agent.networks import bodies
+from pinn_agent.training.integral import UPDATES_PER_ROUND
+from pinn_agent.training.schedule import CHECK_EVERY, Schedule
 
 PENDULUM = "Pendulum-CT-v0"
 FIRST_CHECK = CHECK_EVERY * UPDATES_PER_ROUND
@@ -60,7 +61,7 @@ def test_training_on_tensors_matches_numpy(monkeypatch):
     expected = small().learn(5).value(STATES)
     agent = small()
     monkeypatch.setattr(
-        network, "view", lambda t: t.detach() if t.dtype == torch.float32 else arrays.view(t)
+        bodies, "view", lambda t: t.detach() if t.dtype == torch.float32 else arrays.view(t)
     )
     agent._trainer.restore(agent._trainer.state())
     assert isinstance(agent._trainer.optimisers[0].state["mean"], torch.Tensor)
@@ -127,7 +128,7 @@ def test_ctrl_c_leaves_a_usable_agent(tmp_path):
 def test_the_best_network_outlives_a_relapse(ruin):
     agent = HJBPINN(PENDULUM, seed=0).learn(FIRST_CHECK)
     good = agent.value(STATES)
-    agent._trainer.network.perceptron().last[...] *= ruin
+    agent._trainer.network.trained()[-1][...] *= ruin
     try:
         agent.learn(1)
     except (ValueError, FloatingPointError):
@@ -137,7 +138,7 @@ def test_the_best_network_outlives_a_relapse(ruin):
 
 def test_the_schedule_waits_for_a_plateau_and_ends_at_zero_viscosity():
     def run(score):
-        schedule, noises = Schedule(states=2), []
+        schedule, noises = Schedule(effort=2), []
         while not schedule.finished:
             noises.append(schedule.noise)
             schedule.rounds += 1
@@ -160,7 +161,7 @@ def test_tensorboard_shows_the_run_and_continues_it(tmp_path):
     assert set(events.Tags()["images"]) == {"maps/value", "maps/control", "maps/residual"}
     assert [event.step for event in events.Scalars("validation/return")] == [FIRST_CHECK]
     steps = [UPDATES_PER_ROUND * (k + 1) for k in range(CHECK_EVERY + 2)]
-    for tag in ("loss/regression", "loss/integral_residual", "train/epsilon"):
+    for tag in ("loss/total", "loss/integral_residual", "train/epsilon", "train/delta"):
         assert [event.step for event in events.Scalars(tag)] == steps
 
 

@@ -1,60 +1,112 @@
 """The hand-written derivatives and the optimiser, against autograd and a plain loop."""
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from ctrl_envs import Angle, Interval
-from pinn_agent.integral import TRACE, Paths, lambda_returns
-from pinn_agent.network import Perceptron, ValueNetwork
-from pinn_agent.soap import Soap
+from ctrl_envs.model.survey import Survey
+from pinn_agent import Settings, arrays
+from pinn_agent.networks import bodies
+from pinn_agent.networks.value import Jet, ValueNetwork
+from pinn_agent.residuals.integral import STEPS, TRACE, Paths, lambda_returns
+from pinn_agent.training.optimisers import Adam, Soap
+from tests.pinn_agent.reference import PlainNetwork, derivatives
 from tests.support import line
 
 seeds = st.integers(0, 10**6)
+AXES = [Interval(0, 10), Angle(), Interval(-0.5, 0), Angle()]
+SURVEY = Survey(line(states=AXES, controls=[Interval(-1, 1)] * 4))
 
 
-def reference(weights, inputs):
-    """The same perceptron from torch's own layers, with ordinary biases."""
-    first, hidden, last = weights
-    a = inputs.T[:, 1:]
-    for w in (first, *hidden):
-        a = torch.nn.functional.silu(2 * torch.nn.functional.linear(a, w[1:, 1:], w[1:, 0]))
-    return a @ last[0, 1:] + last[0, 0]
+def build(rng, **settings):
+    network = ValueNetwork(
+        SURVEY, Settings(width=6, **settings), torch.device("cpu"), torch.float64
+    )
+    network.initialise(rng, top=3, spread=10, gap=0.2)
+    return network
 
 
-@given(seeds, st.integers(2, 4), st.booleans())
-def test_derivatives_match_autograd_on_numpy_and_torch(seed, depth, use_torch):
+def flat(gradients):
+    """Our gradients by layer, less the rows of the constant units, which must be zero."""
+    *layers, last = (layer for stack in gradients for layer in np.asarray(stack))
+    assert not any(layer[0].any() for layer in layers)
+    return [*(layer[1:] for layer in layers), last]
+
+
+@given(
+    seeds,
+    st.integers(2, 4),
+    st.sampled_from(["mlp", "fourier"]),
+    st.sampled_from(["integral", "collocation"]),
+    st.booleans(),
+    st.booleans(),
+)
+def test_derivatives_match_autograd(seed, depth, kind, method, curved, tensors):
     rng = np.random.default_rng(seed)
-    shapes = (6, 4), (depth - 1, 6, 6), (1, 6), (4, 9), (9,)
-    arrays = [rng.normal(size=shape) / 2 for shape in shapes]
-    arrays[3][0] = 1
-    *weights, inputs, targets = [torch.tensor(a, requires_grad=True) for a in arrays]
-    y = reference(weights, inputs)
-    (by_input,) = torch.autograd.grad(y.sum(), inputs, retain_graph=True)
-    loss = ((y - targets) ** 2).mean()
-    by_weight = torch.autograd.grad(loss / 2, weights)
+    network = build(rng, depth=depth, network=kind, method=method)
+    for weight in network.trained():
+        weight += rng.normal(0, 0.2, weight.shape)
+    plain, x = PlainNetwork(network), SURVEY.problem.sample(rng, 9)
+    by = Jet(rng.normal(size=9), rng.normal(size=(9, 4)), rng.normal(size=9) * curved)
+    by.value[0] = by.gradient[0] = 0
+    expected = derivatives(plain, torch.tensor(x))
+    sum((a * torch.tensor(b)).sum() for a, b in zip(expected, by, strict=True)).backward()
 
-    *weights, inputs, targets = map(torch.tensor, arrays) if use_torch else arrays
-    our_y, ours = Perceptron(*weights).input_gradient(inputs)
-    assert_allclose(our_y, y.detach(), atol=1e-10)
-    assert_allclose(ours[1:], by_input[1:], atol=1e-10)
-    our_loss, ours = Perceptron(*weights).regression(inputs, targets)
-    assert_allclose(our_loss, loss.detach())
-    for a, b in zip(ours, by_weight, strict=True):
-        assert_allclose(a, b, atol=1e-10)
+    with pytest.MonkeyPatch.context() as patch:  # other devices take the tensors' path
+        patch.setattr(bodies, "view", torch.Tensor.detach if tensors else arrays.view)
+        jet, pullback = network.second_order(x, np.ones(4)) if curved else network.first_order(x)
+        gradients = flat(pullback(by))
+    for ours, theirs in zip(
+        [*jet[: 2 + curved], *gradients], [*expected[: 2 + curved], *plain.gradients()], strict=True
+    ):
+        assert_allclose(ours, theirs.detach(), rtol=1e-7, atol=1e-8)
 
 
 @given(seeds)
-def test_the_gradient_is_in_the_problems_units(seed):
-    states = [Interval(0, 1e3), Angle(), Interval(-1e-3, 0), Angle()]
-    problem, rng = line(states=states, controls=[Interval(-1, 1)] * 4), np.random.default_rng(seed)
-    network = ValueNetwork(problem, 16, 3, torch.device("cpu"), torch.float64)
-    network.initialise(rng, top=3, scale=2, level=1)
-    x, half = problem.domain.sample(rng, 5), problem.domain.half
-    differences = [network(x + e)[0] - network(x - e)[0] for e in 1e-5 * np.diag(half)]
-    assert_allclose(network(x)[1] * half, np.transpose(differences) / 2e-5, atol=1e-7)
+def test_the_regressions_gradient_matches_autograd(seed):
+    rng = np.random.default_rng(seed)
+    network, x, targets = build(rng), SURVEY.problem.sample(rng, 9), rng.normal(size=9)
+    plain = PlainNetwork(network)
+    loss = ((((3 - plain(torch.tensor(x))[:, 0]) / 2).asinh() - torch.tensor(targets)) ** 2).mean()
+    (loss / 2).backward()
+    ours, gradients = network.regression(network.domain.features(x).T, targets)
+    assert ours == pytest.approx(loss.item())
+    for a, b in zip(flat(gradients), plain.gradients(), strict=True):
+        assert_allclose(a, b, atol=1e-10)
+
+
+@pytest.mark.parametrize("curved", [False, True])
+def test_a_users_module_has_the_same_derivatives(curved):
+    rng = np.random.default_rng(0)
+    ours = build(rng, depth=2, method="collocation")
+    first, second, last = PlainNetwork(ours).layers
+    theirs = build(
+        rng, network=torch.nn.Sequential(first, torch.nn.Tanh(), second, torch.nn.Tanh(), last)
+    )
+    x, lengths = SURVEY.problem.sample(rng, 9), rng.uniform(0.5, 2, 4)
+    by = Jet(rng.normal(size=9), rng.normal(size=(9, 4)), rng.normal(size=9))
+    with torch.inference_mode():
+        (a, pull_a), (b, pull_b) = (
+            n.second_order(x, lengths) if curved else n.first_order(x) for n in (ours, theirs)
+        )
+        split = [part for layer in flat(pull_a(by)) for part in (layer[:, 1:], layer[:, 0])]
+        for one, other in zip([*a, *split], [*b, *pull_b(by)], strict=True):
+            assert_allclose(np.ravel(one), np.ravel(other), rtol=1e-4, atol=1e-5)  # via float32
+
+
+def test_adam_matches_torch():
+    gradients = np.random.default_rng(0).normal(size=(20, 1, 3, 2))
+    ours, theirs = np.zeros((1, 3, 2)), torch.zeros(1, 3, 2, dtype=torch.float64)
+    adam, reference = Adam(ours), torch.optim.Adam([theirs], 0.1)
+    for count, gradient in enumerate(gradients, 1):
+        ours -= 0.1 * adam.direction(gradient, count)
+        theirs.grad = torch.tensor(gradient)
+        reference.step()
+    assert_allclose(ours, theirs, atol=1e-12)
 
 
 def test_soap_solves_an_ill_conditioned_quadratic_on_numpy_and_torch():
@@ -69,7 +121,7 @@ def test_soap_solves_an_ill_conditioned_quadratic_on_numpy_and_torch():
         assert abs(weight).max() < 0.01
 
 
-def random_paths(rng, steps=7, walkers=4):
+def random_paths(rng, steps=STEPS, walkers=4):
     value, gain, following = rng.normal(size=(3, steps, walkers))
     cut = rng.random((steps, walkers)) < 0.2
     cut[-1] = True

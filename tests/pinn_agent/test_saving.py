@@ -16,6 +16,7 @@ from stable_baselines3 import PPO
 from pinn_agent import HJBPINN
 from tests.pinn_agent.test_agent import FIRST_CHECK, PENDULUM, STATES, small
 from tests.support import line
+from tests.test_docs import ROOT
 
 
 @pytest.fixture
@@ -50,16 +51,20 @@ def test_a_tasks_options_are_saved(tmp_path):
 
 
 def test_a_run_resumed_in_a_new_process_is_the_unbroken_run(tmp_path):
-    unbroken = small().learn()
-    half = unbroken.num_timesteps // 2 + 5  # in the middle of a round
-    small().learn(half).save(tmp_path / "half")
+    unbroken, broken = small(line()).learn(), small(line()).learn(3 * FIRST_CHECK + 5)
+    assert unbroken._trainer.schedule.polishes
+    broken.save(tmp_path / "a")  # in the middle of a round; the next stop is within a polish
     code = (
+        "import sys\n"
         "from pinn_agent import HJBPINN\n"
-        "HJBPINN.load('half').learn(reset_num_timesteps=False).save('whole')"
+        "from tests.support import line\n"
+        f"for count in ({unbroken.num_timesteps - broken.num_timesteps - 50}, None):\n"
+        "    agent = HJBPINN.load(sys.argv[1], line())\n"
+        "    agent.learn(count, reset_num_timesteps=False).save(sys.argv[1])"
     )
-    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
-    resumed = HJBPINN.load(tmp_path / "whole")
-    assert resumed.num_timesteps == unbroken.num_timesteps > 2 * FIRST_CHECK
+    subprocess.run([sys.executable, "-c", code, tmp_path / "a"], cwd=ROOT, check=True)
+    resumed = HJBPINN.load(tmp_path / "a", line())
+    assert (resumed.num_timesteps, resumed.converged) == (unbroken.num_timesteps, True)
     for name, weight in unbroken.get_parameters()["policy"].items():
         assert_array_equal(resumed.get_parameters()["policy"][name], weight)
     assert resumed.learn(10).epsilon > 0  # a finished run starts its schedule again

@@ -3,37 +3,116 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 
+from baselines import GridDP
 from ctrl_envs import Choices, Interval, evaluate
-from experiments.exact import CASES, Case
+from experiments.accuracy import LIMITS
+from experiments.known import CASES, GROUPS, Case
+from experiments.known.awkward import GAIN, slow_lq
 from pinn_agent import HJBPINN
 from tests.support import line
 
-SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.accept) for seed in range(1, 5))]
+SLOW = pytest.mark.accept  # `make accuracy` runs every known case, on more seeds
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("name", CASES)
-def test_exact_cases(name, seed):
-    case = CASES[name]()
+def solved(case, seed=0):
     agent = HJBPINN(case.problem, seed=seed).learn()
-    assert case.error(agent.value) < 0.03
-    result = evaluate(agent, case.problem, 50)
-    best = case.value(result.starts)
-    assert (best - result.discounted_returns).mean() < 0.03 * np.ptp(best)
+    assert agent.converged
+    return agent
 
 
-def test_units_offsets_and_a_slow_discount_do_not_matter():
-    size = 1e4
-    problem = line(
-        dynamics=lambda x, u: x + size * u,
-        reward=lambda x, u: 1e6 * (1000 - (x / size) ** 2 - u**2),
-        states=[Interval(-2 * size, 2 * size)],
-        controls=[Interval(-10, 10)],
-        discount_rate=0.1,
+@pytest.mark.parametrize(
+    ("group", "name"),
+    [
+        *(("textbook", case.__name__) for case in GROUPS["textbook"]),
+        *(("awkward", name) for name in ("odd_units", "stiff_motor")),
+        ("timed", "finite_horizon"),
+        *(pytest.param("timed", name, marks=SLOW) for name in ("circle", "speed_gradient")),
+        pytest.param("awkward", "open_edges", marks=SLOW),
+    ],
+)
+def test_known_solutions(group, name):
+    case = CASES[name]()
+    agent = solved(case)
+    errors = case.errors(agent)
+    assert all(errors.get(kind, 0) <= limit for kind, limit in LIMITS[group].items()), errors
+    assert (
+        report := agent.check(case.value, case.problem.sample_starts(np.random.default_rng(0), 16))
+    ).ok, report
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=SLOW) for seed in range(1, 10))])
+def test_scalar_lq_finds_the_stable_root(seed):
+    agent = solved(slow_lq(), seed)
+    assert agent.value([1, 2, 3]) == pytest.approx(-GAIN * np.array([1, 4, 4]), rel=0.01)
+    assert agent.control([1, 2, 3])[:, 0] == pytest.approx(-GAIN * np.array([1, 2, 2]), rel=0.01)
+
+
+def test_a_cost_in_torch_with_a_coarse_control_interval():
+    case = slow_lq(
+        dynamics=lambda x, u: np.interp(x, [-2, 2], [-2, 2]) + u,
+        reward=None,
+        cost=lambda x, u: torch.sum(x**2 + u**2, dim=1),
+        dt=0.05,
     )
-    case = Case(problem, lambda x: 1e6 * (1e4 - 2.3293 * (x[:, 0] / size) ** 2))
-    assert case.error(HJBPINN(problem, seed=0).learn().value) < 0.01
+    agent = solved(case)
+    assert agent.value(np.linspace(-1, 1, 5))[[0, 4]] == pytest.approx(GAIN, rel=0.01)
+    assert agent.gradient([1]) == pytest.approx(2 * GAIN, rel=0.01)
+    assert abs(agent.simulate([2], duration=10).x[-1]) < 0.01
+    assert (report := agent.check(starts=np.linspace(-2, 2, 9))).ok
+    assert report.dt == 0.05
+
+
+@pytest.mark.parametrize("rho", [0, pytest.param(1e-4, marks=SLOW)])
+def test_scalar_lq_with_no_discount_to_speak_of(rho):
+    assert solved(slow_lq(discount_rate=rho)).value([1]) == pytest.approx(-1 - 2**0.5, rel=0.01)
+
+
+def test_states_that_cannot_stay_inside_are_reported():
+    case = CASES["weak_control"]()
+    agent = solved(case)
+    report = agent.check()
+    assert report.ok
+    assert "cannot stay inside" in str(report)
+    assert (report.doomed == (abs(report.starts[:, 0]) > 1)).all()
+    assert case.error(agent.value) < 0.01
+
+
+def test_a_narrow_well_is_found():
+    assert solved(CASES["narrow_well"]()).value([1.05]) == pytest.approx(-0.7869, rel=0.01)
+
+
+def test_between_two_goals_the_agent_picks_a_side():
+    agent = solved(CASES["two_goals"]())
+    assert agent.value([0]) == pytest.approx(-0.3679, rel=0.03)
+    assert abs(agent.simulate([0]).x[-1]) == pytest.approx(1, abs=0.03)
+
+
+def test_saving_under_a_borrowing_limit():
+    agent = solved(CASES["saving"]())
+    assert agent.control([0, 6.137])[:, 0] == pytest.approx([1, 2], rel=0.01)
+    assert agent.value([0, 6.137]) == pytest.approx([0, 3.863], abs=0.039)
+    assert "the wall binds at x[0] = 0" in str(agent.check(starts=[3, 6]))
+
+
+@pytest.mark.parametrize("solver", [GridDP, lambda problem: HJBPINN(problem, seed=0)])
+def test_the_rocket_car_is_nearly_as_quick_as_it_can_be(solver):
+    case = CASES["rocket_car"]()
+    agent = solver(case.problem).learn()
+    runs = evaluate(agent, "RocketCar-CT-v0", 500)
+    assert case.errors(agent)["mean"] < 0.02
+    assert 1 <= runs.durations.mean() / -case.value(runs.starts).mean() < 1.03
+
+
+def test_learning_says_when_it_has_not_converged():
+    with pytest.warns(RuntimeWarning, match="stopped before the end"):
+        assert not HJBPINN(line(), seed=0).learn(10).converged
+    with pytest.warns(RuntimeWarning, match="differs from the returns"):
+        agent = HJBPINN(CASES["ring"]().problem, seed=0, learning_rate=1e-12, width=2).learn()
+    assert agent.finished
+    assert not agent.converged
+    assert not agent.check().ok
 
 
 def test_a_terminal_edge_is_worth_its_payout():
@@ -93,4 +172,4 @@ def test_the_pendulum_with_hardly_any_discount():
     env = gym.make("Pendulum-CT-v0", discount_rate=0.01, dt=0.01)
     agent = HJBPINN(env, seed=0).learn()
     assert evaluate(agent, env).returns.mean() > 3.8
-    assert agent.value([0, 0]) == pytest.approx(100, rel=0.1)  # 1/ρ magnifies errors in the level
+    assert agent.value([0, 0]) == pytest.approx(100, rel=0.01)

@@ -1,0 +1,1 @@
+"""The value network, with its derivatives written out by hand."""

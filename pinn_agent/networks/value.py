@@ -1,0 +1,179 @@
+"""From a network's output to V and its derivatives, in the problem's units."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+
+from ctrl_envs.model.checks import Array, finite_array
+from ctrl_envs.model.survey import Survey
+from pinn_agent.arrays import like, to_numpy, view
+from pinn_agent.networks.activations import sine, swish, tanh
+from pinn_agent.networks.bodies import FOURIER_FEATURES, Layers, OwnModule
+from pinn_agent.settings import Settings
+
+Weights = dict[str, Array]
+
+SCALE = 0.2  # of V's spread, within which the head is about linear
+
+
+class Jet(NamedTuple):
+    """V and its derivatives at a batch of states, or a loss's derivatives by those."""
+
+    value: Array  # (B,)
+    gradient: Array  # (B, n)
+    laplacian: Any  # (B,), or 0 if it was not asked for
+
+
+# From a loss's derivatives by V, ∇V and ΔV to its gradient by each stack of weights.
+Pullback = Callable[[Jet], list[Any]]
+
+
+class ValueNetwork(nn.Module):
+    """V(x) = top - scale · sinh y(x), where y is the body's output and `top` about the best V.
+
+    The sinh gives most resolution near the best value, where the controller has to be precise,
+    and tames the long tail of states that are doomed. Angles enter as their sine and cosine,
+    so V is periodic whatever the weights.
+    """
+
+    top: torch.Tensor
+    scale: torch.Tensor
+    body: Layers | OwnModule
+
+    def __init__(
+        self,
+        survey: Survey,
+        settings: Settings,
+        device: torch.device,
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
+        super().__init__()
+        self.domain = domain = survey.problem.domain
+        # Next to a jump in V, sinh turns a small overshoot into an impossible value, so V is held
+        # above what the rewards allow. Its slope is kept there, since it points back to safety.
+        self._floor = survey.bottom - 0.02 * (survey.top - survey.bottom)
+        inputs = domain.features(domain.middle[None]).size
+        with torch.inference_mode(False):  # or the weights could never be changed again
+            if isinstance(settings.network, nn.Module):
+                body: Layers | OwnModule = OwnModule(settings.network, inputs - 1)
+            else:
+                widths = [inputs] + [settings.width] * settings.depth
+                activations = [tanh if settings.method == "collocation" else swish] * settings.depth
+                if settings.network == "fourier":
+                    widths[1], activations[0] = FOURIER_FEATURES * domain.size, sine
+                body = Layers(widths, activations)
+            self.body = body.to(device, dtype)
+            self.register_buffer("top", torch.zeros((), dtype=torch.float64, device="cpu"))
+            self.register_buffer("scale", torch.ones_like(self.top))
+
+    def initialise(self, rng: np.random.Generator, top: float, spread: float, gap: float) -> None:
+        """Draw new weights, for which V is nearly constant at `gap` spreads below the top."""
+        view(self.top)[...], view(self.scale)[...] = top, SCALE * spread
+        self.body.initialise(rng, float(np.arcsinh(gap / SCALE)))
+
+    @property
+    def spread(self) -> float:
+        """About how far below the top a typical state's value lies."""
+        return self.scale.item() / SCALE
+
+    def weights(self) -> Weights:
+        """A copy of the parameters and buffers."""
+        return {name: to_numpy(tensor).copy() for name, tensor in self.state_dict().items()}
+
+    def set_weights(self, weights: Weights) -> None:
+        ours = self.state_dict()
+        shapes = [{k: tuple(v.shape) for k, v in sorted(w.items())} for w in (weights, ours)]
+        if shapes[0] != shapes[1]:
+            raise ValueError(
+                "the weights have shapes {}, but this network's are {}".format(*shapes)
+            )
+        checked = {name: finite_array("a weight", array) for name, array in weights.items()}
+        self.load_state_dict({name: torch.from_numpy(array) for name, array in checked.items()})
+
+    def follow(self, other: "ValueNetwork") -> None:
+        """Copy another network's weights, cheaply enough to do so after every update."""
+        for ours, theirs in zip(self.trained(), other.trained(), strict=True):
+            ours[...] = to_numpy(theirs)
+        view(self.top)[...], view(self.scale)[...] = other.top.item(), other.scale.item()
+
+    def trained(self) -> list[Any]:
+        """The weights in place, as stacks of matrices: changing them changes the network."""
+        return self.body.arithmetic().weights
+
+    def raise_by(self, amount: float) -> None:
+        """Add a constant to V."""
+        view(self.top)[...] += amount
+
+    def stretch(self, factor: float) -> None:
+        """Multiply V's distance from the top."""
+        view(self.scale)[...] *= factor
+
+    def output_for(self, v: Array) -> Array:
+        """The y that gives the value v."""
+        return np.arcsinh((self.top.item() - v) / self.scale.item())
+
+    def resolution(self, v: Array) -> Array:
+        """|dV/dy| at the value v: how large an error in V the network makes there, relatively."""
+        return np.hypot(self.scale.item(), self.top.item() - v)
+
+    def forward(self, x: Array) -> tuple[Array, Array]:
+        """V, (B,), and ∇V, (B, n), at the states x, all as NumPy arrays in the problem's units."""
+        v, grad = self._evaluate(x)
+        return np.maximum(v, self._floor), grad
+
+    def regression(self, features: Any, targets: Any) -> tuple[float, list[Any]]:
+        """The mean squared gap from y to its targets, and half its gradient by the weights."""
+        y, pullback = self.body.arithmetic().output(features)
+        error = y - targets
+        return float((error * error).mean()), pullback(error / len(y))
+
+    def first_order(self, x: Array) -> tuple[Jet, Pullback]:
+        """V and ∇V, at a cost that does not grow with the number of coordinates."""
+        v, grad = self._evaluate(x)
+
+        def pullback(by: Jet) -> list[Any]:
+            # The loss sees ∇V only along one direction at each state, and some states not at all.
+            rows = np.flatnonzero((by.value != 0) | by.gradient.any(1))
+            rows = rows if len(rows) else np.arange(1)
+            even, odd = v[rows] - self.top.item(), -self.resolution(v[rows])
+            inputs = self.domain.feature_jets(x[rows], odd * by.gradient[rows].T[None])[:2]
+            body = self.body.arithmetic()
+            y, through_body = body.jet(like(body.weights[0], inputs), laplacian=False)
+            seed = np.array(
+                [odd * by.value[rows] + even / odd * to_numpy(y[1]), np.ones(len(rows))]
+            )
+            return through_body(like(body.weights[0], seed))
+
+        return Jet(v, grad, 0), pullback
+
+    def second_order(self, x: Array, lengths: Array) -> tuple[Jet, Pullback]:
+        """V, ∇V and the Laplacian by x / lengths, all in one forward pass."""
+        body, inputs = (
+            self.body.arithmetic(),
+            self.domain.feature_jets(x, np.diag(lengths)[..., None]),
+        )
+        y, through_body = body.jet(like(body.weights[0], inputs), laplacian=True)
+        y, scale = to_numpy(y).astype(float), self.scale.item()
+        # The head's derivatives: the even ones are all alike, as are the odd ones.
+        even, odd, dy = -scale * np.sinh(y[0]), -scale * np.cosh(y[0]), y[1:-1]
+        square = (dy * dy).sum(0)
+
+        def pullback(by: Jet) -> list[Any]:
+            seed, by_slope = np.empty_like(y), (by.gradient / lengths).T
+            seed[0] = odd * by.value + even * (by_slope * dy).sum(0)
+            seed[0] += by.laplacian * (even * y[-1] + odd * square)
+            seed[1:-1], seed[-1] = odd * by_slope + 2 * by.laplacian * even * dy, odd * by.laplacian
+            return through_body(like(body.weights[0], seed))
+
+        laplacian = odd * y[-1] + even * square
+        return Jet(self.top.item() + even, (odd * dy).T / lengths, laplacian), pullback
+
+    def _evaluate(self, x: Array) -> tuple[Array, Array]:
+        body, features = self.body.arithmetic(), self.domain.features(x)
+        y, by_feature = map(to_numpy, body.input_gradient(like(body.weights[0], features.T)))
+        y, scale = y.astype(float), self.scale.item()
+        slope = self.domain.pull_back(features, by_feature.T)
+        return self.top.item() - scale * np.sinh(y), -scale * np.cosh(y)[:, None] * slope

@@ -1,0 +1,1 @@
+"""The two forms of the ε-HJB residual."""

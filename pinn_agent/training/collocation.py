@@ -1,0 +1,111 @@
+"""The paper's Algorithm 1: square the residual at uniform samples of the box and its boundary."""
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+import torch
+
+from ctrl_envs.model.boundary import Boundary, sample_boundary
+from ctrl_envs.model.checks import Array
+from ctrl_envs.model.domain import uniform
+from ctrl_envs.model.survey import Survey
+from pinn_agent.networks.value import Weights
+from pinn_agent.residuals.pointwise import boundary, interior
+from pinn_agent.settings import CollocationSettings
+from pinn_agent.training.optimisers import Adam
+from pinn_agent.training.trainer import Batch, Metrics, Trainer
+
+CHECK_EVERY = 5  # iterations between validations
+
+
+def regulariser(v: Array, earlier: Array) -> tuple[float, Array]:
+    """Equation 10 on values standardised over the batch, and its derivative by v."""
+    spread = float(v.std()) or 1.0
+    ours, theirs = (v - v.mean()) / spread, (earlier - earlier.mean()) / (earlier.std() or 1)
+    gap = ours - theirs
+    return float(np.mean(gap**2)), 2 * (gap - ours * np.mean(gap * ours)) / (spread * len(v))
+
+
+class CollocationTrainer(Trainer):
+    """A round is one of the algorithm's iterations."""
+
+    optimiser = Adam
+    saved = (*Trainer.saved, "leader", "anchor")
+    settings: CollocationSettings
+
+    def __init__(
+        self, survey: Survey, settings: CollocationSettings, seed: int | None, device: torch.device
+    ) -> None:
+        super().__init__(survey, settings, seed, device)
+        self.leader: tuple[float, Weights] | None = None  # the lowest loss at the present ε
+        self.anchor: Weights | None = None  # the network that had it at the previous ε
+
+    @property
+    def finished(self) -> bool:
+        return len(self.history) >= self.settings.iterations
+
+    @property
+    def updates_left(self) -> int:
+        rounds = self.settings.iterations - len(self.history) - bool(self.pending)
+        return rounds * math.ceil(self.settings.samples / self.settings.batch_size) + len(
+            self.pending
+        )
+
+    def restart(self) -> None:
+        super().restart()
+        self.leader = self.anchor = None
+
+    def _gather(self) -> list[Batch]:
+        settings, problem, size = self.settings, self.problem, self.settings.batch_size
+        self.metrics["train/learning_rate"] = settings.learning_rate
+        if self.leader and self.metrics["train/epsilon"] != self.history[-1].epsilon:
+            self.anchor, self.leader = self.leader[1], None
+        x = uniform(self.rng, problem.domain.low, problem.domain.high, settings.samples)
+        taken = problem.is_taken(x)
+        x[taken] = problem.sample(self.rng, taken.sum())
+        edge = sample_boundary(problem, self.rng, settings.samples, padded=True)
+        batches = [slice(i, i + size) for i in range(0, len(x), size)]
+        earlier = np.empty(0)
+        if self.anchor:
+            network = copy.deepcopy(self.network)
+            network.set_weights(self.anchor)
+            earlier = np.concatenate([network(x[rows])[0] for rows in batches])
+        return [[x[rows], earlier[rows], *edge.rows(rows)] for rows in batches]
+
+    def _gradients(self, batch: Batch) -> tuple[Metrics, list[Any]]:
+        """Equation 11."""
+        settings, problem, (x, earlier, *edge) = self.settings, self.problem, batch
+        network, epsilon = self.network, self.metrics["train/epsilon"]
+        jet, pullback = (
+            network.second_order(x, np.ones(x.shape[1])) if epsilon else network.first_order(x)
+        )
+        residual = interior(problem, x, jet, epsilon)
+        loss, by = float(np.mean(residual.value**2)), residual.pull(2 * residual.value / len(x))
+        drift = breach = 0.0
+        if len(earlier):
+            drift, by_value = regulariser(jet.value, earlier)
+            by = by._replace(value=by.value + settings.regulariser_weight * by_value)
+        gradients = pullback(by)
+        if len((points := Boundary(*edge)).x):
+            on_edge, pullback = network.first_order(points.x)
+            residual = boundary(problem, points, on_edge)
+            breach = float(np.mean(residual.value**2))
+            more = pullback(residual.pull(2 * settings.boundary_weight * residual.value / len(x)))
+            gradients = [a + b for a, b in zip(gradients, more, strict=True)]
+        total = loss + settings.boundary_weight * breach + settings.regulariser_weight * drift
+        return {
+            "loss/total": total,
+            "loss/pointwise_residual": loss,
+            "loss/boundary": breach,
+            "loss/regulariser": drift,
+            "curvature": float(np.mean(jet.laplacian**2)),
+        }, gradients
+
+    def _conclude(self) -> None:
+        loss = self.history[-1].loss
+        if self.leader is None or loss < self.leader[0]:
+            self.leader = loss, self.network.weights()
+        if len(self.history) % CHECK_EVERY == 0 or self.finished:
+            self._note(self.judge.review())

@@ -1,0 +1,197 @@
+"""The default method: regress on the walkers' returns, then finish with pointwise updates."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+
+from ctrl_envs.control.validation import TOLERANCE
+from ctrl_envs.model.checks import Array
+from ctrl_envs.model.survey import Survey
+from pinn_agent.arrays import like
+from pinn_agent.networks.value import Weights
+from pinn_agent.residuals.integral import STEPS, WALKERS, Paths, lambda_returns, walk
+from pinn_agent.settings import Settings
+from pinn_agent.training import polish
+from pinn_agent.training.optimisers import Soap
+from pinn_agent.training.schedule import CHECK_EVERY, Schedule
+from pinn_agent.training.trainer import Batch, Metrics, Trainer
+
+BATCH = 256
+UPDATES_PER_ROUND = WALKERS * STEPS // BATCH
+RELAXATION, MAX_GAIN, MAX_LIFT = 0.15, 3, 20  # see `_level`
+PROGRESS = 0.01  # the least gain in the validation return that counts, in spreads of V
+MAX_NOISE = 0.1  # in one step, in half-widths of the box
+POLISHES = 30, 90  # rounds
+# Relative residuals: the median above which V is too rough to polish, and the mean that is enough.
+ROUGH, EXACT = 0.1, 4e-4
+ATTEMPTS = 3  # each twice as long as the last, and ending with steps half as long
+
+
+class IntegralTrainer(Trainer):
+    """Each round, walkers gather returns and the network takes one pass of regression on them."""
+
+    optimiser = Soap
+    saved = (*Trainer.saved, "walkers", "attempt")
+
+    def __init__(
+        self, survey: Survey, settings: Settings, seed: int | None, device: torch.device
+    ) -> None:
+        super().__init__(survey, settings, seed, device)
+        self.walkers = survey.births(self.rng, WALKERS)
+        half = self.problem.domain.half
+        self.lengths = np.ones_like(half) if settings.epsilon else half  # ε's units
+        self.restart()
+
+    @property
+    def finished(self) -> bool:
+        return self.schedule.finished
+
+    @property
+    def updates_left(self) -> int:
+        rounds = self.schedule.total - self.schedule.rounds - bool(self.pending)
+        return rounds * UPDATES_PER_ROUND + len(self.pending)
+
+    @property
+    def epsilon(self) -> float:
+        if self.settings.epsilon:
+            return super().epsilon
+        return self.schedule.noise**2 / (2 * self.h)
+
+    @property
+    def h(self) -> float:
+        """The walkers' step: long while they explore, and in the end as fine as the goal."""
+        return self.survey.h * (self.survey.refinement / 2**self.attempt) ** self.schedule.cooled
+
+    def restart(self) -> None:
+        super().restart()
+        self._begin_attempt(0)
+
+    def _begin_attempt(self, attempt: int) -> None:
+        effort, self.attempt = self.problem.domain.size * 2**attempt, attempt
+        self.schedule = Schedule(effort, self.survey.refinement ** (-1 / 3))
+
+    def _gather(self) -> list[Batch]:
+        network, schedule = self.network, self.schedule
+        paths = self._walk()
+        returns, reliance = lambda_returns(paths)
+        order = self.rng.permutation(returns.size)
+        x = paths.x.reshape(len(order), -1)[order]
+        self.metrics |= {
+            "train/learning_rate": self.settings.learning_rate * schedule.rate,
+            "loss/integral_residual": float(np.mean((returns - paths.value) ** 2)),
+            "loss/pointwise_residual": float(np.mean(paths.residual**2)),
+            "curvature": float(
+                np.mean(network.second_order(x[:64], self.lengths)[0].laplacian ** 2)
+            ),
+        }
+        if schedule.polishes:
+            focus = len(schedule.polishes) > 1
+            return polish.batches(self.survey, network, x, UPDATES_PER_ROUND, focus, self.rng)
+        returns = self._level(paths, returns, reliance)
+        if not schedule.explored:
+            self._rescale()
+        inputs = self.problem.domain.features(x).astype(np.float32)
+        targets = network.output_for(returns).ravel()[order].astype(np.float32)
+        return [[inputs[i : i + BATCH], targets[i : i + BATCH]] for i in range(0, len(x), BATCH)]
+
+    def _walk(self) -> Paths:
+        problem, survey = self.problem, self.survey
+        sigma = math.sqrt(2 * self.metrics["train/epsilon"]) * self.lengths
+        h = self.h / max(self.h * (sigma / problem.domain.half).max() ** 2 / MAX_NOISE**2, 1)
+        # With shorter steps, fewer walkers take more of them, so that paths last as long.
+        split = min(2 ** int(math.log2(1.2 * survey.h / h)), 8)
+        going, waiting = np.split(self.walkers, [WALKERS // split])
+        haste = 0 if self.settings.epsilon else survey.hurry * self.schedule.warmth
+        paths, gone = walk(survey, self.network.forward, going, h, sigma, haste, self.rng)
+        self.walkers = np.concatenate([waiting, gone])
+        return paths
+
+    def _gradients(self, batch: Batch) -> tuple[Metrics, list[Any]]:
+        if self.schedule.polishes:
+            return polish.gradients(self.survey, self.network, batch)
+        model, (inputs, targets) = self.network.trained()[0], batch
+        loss, gradients = self.network.regression(like(model, inputs.T), like(model, targets))
+        return {"loss/total": loss}, gradients
+
+    def _conclude(self) -> None:
+        schedule = self.schedule
+        schedule.rounds += 1
+        if not schedule.polishes and schedule.rounds % CHECK_EVERY == 0:
+            self._note(hearing := self.judge.review())
+            schedule.observe(hearing.score, PROGRESS * self.network.spread, hearing.perfect)
+        if schedule.finished and not self.settings.epsilon:
+            self._next_stage()
+
+    def _next_stage(self) -> None:
+        """Polish for as long as that helps. If V still disagrees with its rollouts, try again."""
+        judge, polishes = self.judge, self.schedule.polishes
+        if helped := judge.review_polish() if polishes else None:
+            self._note(helped)
+        judge.return_to_best()
+        self.reviewed = True
+        misses = polish.misses(self.survey, self.network, self.problem.sample(self.rng, 2048))
+        wanted = helped and misses.mean() > EXACT if polishes else np.median(misses) < ROUGH
+        if wanted and len(polishes) < len(POLISHES):
+            judge.baseline = judge.baseline if polishes else judge.hear_finely()
+            polishes.append(POLISHES[len(polishes)])
+            self._forget_moments()
+            return
+        # A polished V may well be more accurate than the runs that it would be matched to.
+        if judge.gap > TOLERANCE / (3 if helped or polishes[1:] else 30):
+            judge.calibrate()
+        if not self.converged and self.attempt + 1 < ATTEMPTS:
+            self._begin_attempt(self.attempt + 1)
+            self._forget_moments()
+
+    def _level(self, paths: Paths, returns: Array, reliance: Array) -> Array:
+        """Remove part of V's constant error (MacQueen 1966), and return the returns to match.
+
+        A constant passes almost whole into the returns, so with little discounting it would take
+        hundreds of rounds to fade. It is the mean gap over the mean share that does fade.
+        """
+        network, survey = self.network, self.survey
+        # Measured as the regression measures it, so that doomed states do not set the level.
+        y = network.output_for(paths.value)
+        gap = network.scale.item() * np.mean(y - network.output_for(returns))
+        fading = max(np.mean((1 - reliance) / np.cosh(y)), 1e-3)
+        viscous = self.metrics["train/epsilon"] > 0
+        rho = self.problem.discount_rate
+        if len(survey.rests) and (not rho or (not viscous and survey.hurry)):
+            # V is known at rest, and that fixes its level even with no discount at all.
+            shift = self.judge.offset()
+            network.raise_by(shift)
+        elif viscous:
+            # The gain magnifies every other error too, so while V is still moving it is capped.
+            # Lifting V is safer than lowering it to where the network is too coarse to steer by.
+            gain, headroom = RELAXATION / fading, survey.top - paths.value.max()
+            shift = max(gap * min(gain, MAX_GAIN), min(gap * min(gain, MAX_LIFT), headroom))
+        else:
+            # V has its shape, and its level can be set directly rather than left to be learned.
+            shift = gap * 2 * RELAXATION / fading
+            network.raise_by(shift)
+        return returns + shift * reliance
+
+    def _rescale(self) -> None:
+        """The survey's spread is a guess on the large side, so narrow it towards what V shows."""
+        survey, values = self.survey, self.network(self.problem.sample(self.rng, 128))[0]
+        seen = np.clip(
+            3 * np.quantile(survey.top - values, 0.25), survey.spread / 30, survey.spread
+        )
+        self.network.stretch((seen / self.network.spread) ** 0.1)
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"schedule": asdict(self.schedule)}
+
+    def restore(self, state: dict[str, Any]) -> bool:
+        self.schedule = Schedule(**state["schedule"])
+        if not (comparable := super().restore(state)):
+            self.schedule.record = None
+        return comparable
+
+    def adopt(self, weights: Weights) -> None:
+        super().adopt(weights)
+        if self.schedule.polishes:  # which is only for a network that the walkers have vouched for
+            self.restart()

@@ -1,0 +1,143 @@
+"""Choosing among networks by real runs: what each earns, and how well its V foretells that."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ctrl_envs.control.greedy import greedy
+from ctrl_envs.control.validation import PUSH, shortfalls, starts, trial, validate
+from ctrl_envs.model.checks import Array
+from ctrl_envs.model.survey import Survey
+from pinn_agent.networks.value import ValueNetwork, Weights
+
+RELAPSE = 0.001  # the least loss in the return that counts, in spreads of V
+TRADE = 0.03  # the return that is worth giving up, for each unit by which V's error falls
+SLACK = 1e-3  # in the network's output: about the error of a fine run itself
+
+
+class Hearing(NamedTuple):
+    """One network's runs from the validation starts."""
+
+    returns: Array
+    penalties: Array  # the part of each that was lost to walls
+    perfect: bool
+    values: Array  # V at the starts
+    gap: float  # from those to the returns, as a share of V's range
+
+    @property
+    def score(self) -> float:
+        return float(self.returns.mean())
+
+
+class Judge:
+    """Watches one network as it changes.
+
+    Attributes:
+        best: The weights to act on.
+        gap: Their V's error.
+        record: The highest-scoring hearing so far, which later ones must hold up against.
+        baseline: The fine hearing that a polish must beat.
+    """
+
+    def __init__(self, survey: Survey, network: ValueNetwork) -> None:
+        self.survey, self.network, self.starts = survey, network, starts(survey)
+        self.best: Weights | None = None
+        self.gap = 1.0
+        self.record: Hearing | None = None
+        self.baseline: Hearing | None = None
+
+    def hear(self, dt: float | None = None) -> Hearing:
+        """The network is judged on V alone, without the controller's escape from a stall."""
+        network, problem, spread = self.network, self.survey.problem, self.network.spread
+        returns, penalties, perfect = validate(
+            self.survey, lambda x, dt: greedy(problem, x, *network.forward(x), dt)[0], dt
+        )
+        values, safe = network(self.starts)[0], returns[penalties < PUSH * spread]
+        span = max(np.ptp(safe) if len(safe) else 0, spread)
+        gap = float(shortfalls(values - returns, penalties, span).mean())
+        return Hearing(returns, penalties, perfect, values, gap)
+
+    def hear_finely(self) -> Hearing:
+        """In steps so short that the returns are more accurate than V."""
+        return self.hear(self.survey.h * min(self.survey.refinement, 0.25))
+
+    def holds_up(self, new: Hearing, old: Hearing | None) -> bool:
+        """Near-ties go to the later network, whose ε is smaller and whose V is more accurate."""
+        if old is None or new.perfect:
+            return True
+        # A start that is doomed under both says little, and its penalty would swamp the rest.
+        telling = np.minimum(old.penalties, new.penalties) < PUSH * self.network.spread
+        losses = (old.returns - new.returns)[telling | ~telling.any()]
+        luck = losses.std() / math.sqrt(len(losses))
+        allowed = (RELAPSE + TRADE * max(old.gap - new.gap, 0)) * self.network.spread
+        return not old.perfect and losses.mean() <= max(allowed, luck)
+
+    def review(self) -> Hearing:
+        """Keep the network as it now is, unless it has relapsed."""
+        hearing = self.hear()
+        if self.holds_up(hearing, self.record):
+            self.best, self.gap = self.network.weights(), hearing.gap
+            self.record = max(hearing, self.record or hearing, key=lambda h: h.score)
+        return hearing
+
+    def review_polish(self) -> Hearing | None:
+        """Keep the network if it earns as much as the baseline, and V foretells that no worse."""
+        old, new, y = self.baseline, self.hear_finely(), self.network.output_for
+        assert old
+        safe = np.maximum(old.penalties, new.penalties) < PUSH * self.network.spread
+        # Medians, since one start that sits on a kink can stall and outweigh the rest.
+        before, after = (
+            np.median(abs(y(h.values) - y(h.returns))[safe | ~safe.any()]) for h in (old, new)
+        )
+        if not self.holds_up(new, old) or after > 1.2 * before + SLACK:
+            return None
+        self.baseline, self.record = new, None
+        return self.review()
+
+    def return_to_best(self) -> None:
+        if self.best:
+            self.network.set_weights(self.best)
+
+    def calibrate(self) -> None:
+        """Match the best V's level and span to real runs, which leaves the control nearly alone.
+
+        That network may date from when ε was large, or have learned from steps that were too
+        coarse to do as well as the controller does. Both lower V.
+        """
+        network, top, before = self.network, self.survey.top, self.hear()
+        if len(self.survey.rests):
+            span = np.median(top - self.offset() - before.values)
+            ratio = np.median(top - before.returns) / span if span > 0 else 1
+            network.stretch(np.clip(ratio, 0.8, 1.25))
+            network.raise_by(self.offset())
+        else:
+            network.raise_by(np.median(before.returns - before.values))
+        after = self.hear()
+        if after.gap < before.gap and self.holds_up(after, before):
+            self.best, self.gap = network.weights(), after.gap
+        self.return_to_best()
+
+    def offset(self) -> float:
+        """How far V is below its known value at rest."""
+        return self.survey.top - float(np.median(self.network(self.survey.rests)[0]))
+
+    def state(self) -> dict[str, Any]:
+        kept = {name: getattr(self, name) for name in ("best", "gap", "record", "baseline")}
+        return kept | {"trial": trial(self.survey)}
+
+    def restore(self, state: dict[str, Any]) -> bool:
+        """Returns whether the saved hearings still apply."""
+        self.best, self.gap = state["best"], state["gap"]
+        self.record, self.baseline = (
+            state[k] and Hearing(*state[k]) for k in ("record", "baseline")
+        )
+        if not self.best or np.allclose(state["trial"], trial(self.survey), rtol=1e-12, atol=0):
+            return True
+        # Returns from other starts or at another dt cannot be compared with those to come.
+        weights = self.network.weights()
+        self.return_to_best()
+        self.record, self.baseline = self.hear(), self.baseline and self.hear_finely()
+        self.gap = self.record.gap
+        self.network.set_weights(weights)
+        return False

@@ -1,0 +1,79 @@
+"""Pointwise updates at ε = 0, for a network that is already near the right solution.
+
+Walkers find that solution, but their steps and their sampling limit its accuracy. The pointwise
+residual has no such error, and from nearby it has no wrong solution to fall into.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ctrl_envs.model.boundary import Boundary, sample_boundary
+from ctrl_envs.model.checks import Array
+from ctrl_envs.model.survey import Survey
+from pinn_agent.networks.value import Jet, ValueNetwork
+from pinn_agent.residuals.pointwise import Residual, boundary, interior
+from pinn_agent.training.trainer import Batch, Metrics
+
+VISITED, ANYWHERE, ON_EDGE, AT_REST = 64, 128, 32, 2  # points in a batch
+FOCUS, JITTER = 0.3, 0.003  # the share of ANYWHERE that may go to the worst places, and how near
+OUTLIER = 3  # times the median residual, beyond which the loss grows only linearly
+
+
+def misses(survey: Survey, network: ValueNetwork, x: Array) -> Array:
+    """The size of the residual at x, as a share of what the network can resolve there."""
+    v, grad = network(x)
+    residual = interior(survey.problem, x, Jet(v, grad, 0), 0).value
+    return abs(residual) / (survey.speed * network.resolution(v))
+
+
+def batches(
+    survey: Survey,
+    network: ValueNetwork,
+    visited: Array,
+    count: int,
+    focus: bool,
+    rng: np.random.Generator,
+) -> list[Batch]:
+    """With `focus`, more points go where the residual is large, which sharpens kinks."""
+    problem, domain, rests = survey.problem, survey.problem.domain, survey.rests
+    anywhere = problem.sample(rng, count * ANYWHERE)
+    if focus:
+        weights = misses(survey, network, anywhere) + 1e-300
+        worst = rng.choice(anywhere, int(FOCUS * len(anywhere)), p=weights / weights.sum())
+        near = domain.confine(rng.normal(worst, JITTER * domain.half))
+        anywhere[: len(near)] = np.where(problem.is_taken(near)[:, None], worst, near)
+    edge = sample_boundary(problem, rng, count * ON_EDGE)
+    return [
+        [
+            np.concatenate([visited[i : count * VISITED : count], anywhere[i::count]]),
+            rng.choice(rests, AT_REST) if len(rests) else rests,
+            *edge.rows(slice(i, None, count)),
+        ]
+        for i in range(count)
+    ]
+
+
+def gradients(survey: Survey, network: ValueNetwork, batch: Batch) -> tuple[Metrics, list[Any]]:
+    problem, rate, (x, rests, *edge) = survey.problem, survey.speed, batch
+    points = Boundary(*edge)
+    jet, pullback = network.first_order(np.concatenate([x, points.x, rests]))
+    ends = np.cumsum([len(x), len(points.x)])
+    inner, outer, resting = map(
+        Jet, np.split(jet.value, ends), np.split(jet.gradient, ends), [0] * 3
+    )
+    parts = [
+        interior(problem, x, inner, 0),
+        boundary(problem, points, outer),
+        Residual(rate * (resting.value - survey.top), Jet(np.full(len(rests), rate), 0 * rests, 0)),
+    ]
+    residual = Residual.joined(parts)
+    unit = rate * network.resolution(jet.value)
+    error = residual.value / unit
+    # A smooth network must miss the equation at a kink or a jump, and squares would bend the rest.
+    typical = OUTLIER * float(np.median(abs(error[: len(x)]))) + 1e-12
+    size = np.hypot(error, typical)
+    figures = {"loss/total": float(np.mean(size) - typical)}
+    if len(points.x):
+        figures["loss/boundary"] = float(np.mean(parts[1].value ** 2))
+    return figures, pullback(residual.pull(error / (size * unit * len(error))))

@@ -1,0 +1,167 @@
+"""What both methods share: rounds of updates under an ε-scheduler, saved and resumed exactly."""
+
+import math
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+
+from ctrl_envs.control.validation import TOLERANCE
+from ctrl_envs.model.checks import Array, not_negative
+from ctrl_envs.model.survey import Survey
+from pinn_agent.arrays import like, to_numpy
+from pinn_agent.networks.value import ValueNetwork, Weights
+from pinn_agent.schedulers import Iteration
+from pinn_agent.settings import Settings
+from pinn_agent.training.judge import Hearing, Judge
+from pinn_agent.training.optimisers import Adam
+
+Batch = list[Array]
+Metrics = dict[str, float]
+
+INITIAL_GAP = 0.4  # how far below the top V begins, in spreads
+
+
+class Trainer(ABC):
+    """Each round gathers some batches, and the optimiser takes one step on each."""
+
+    optimiser: ClassVar[type[Adam]]
+    saved: ClassVar[tuple[str, ...]] = ("updates", "samples", "pending", "metrics", "reviewed")
+
+    def __init__(
+        self, survey: Survey, settings: Settings, seed: int | None, device: torch.device
+    ) -> None:
+        self.survey, self.problem, self.settings = survey, survey.problem, settings
+        self.rng = np.random.default_rng(seed)
+        self.network = ValueNetwork(survey, settings, device)
+        self.network.initialise(self.rng, survey.top, survey.spread, INITIAL_GAP)
+        self.judge = Judge(survey, self.network)
+        self.updates: int
+        self._forget_moments()
+        self.samples = 0  # states learned from
+        self.pending: list[Batch] = []  # what is left of this round
+        self.metrics: Metrics = {}  # and what has been measured in it
+        self.history: list[Iteration] = []  # the rounds of this run so far
+        self.reviewed = False  # whether the network is as it was at the last validation
+
+    @property
+    @abstractmethod
+    def finished(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def updates_left(self) -> int:
+        """As far as can now be told."""
+
+    @abstractmethod
+    def _gather(self) -> list[Batch]:
+        """Begin a round: set its first metrics, the learning rate among them."""
+
+    @abstractmethod
+    def _gradients(self, batch: Batch) -> tuple[Metrics, list[Any]]:
+        """Figures to average over the round, "loss/total" among them, and that loss's gradient."""
+
+    @abstractmethod
+    def _conclude(self) -> None:
+        """End a round."""
+
+    @property
+    def epsilon(self) -> float:
+        """The viscosity of the present round, or of the last one if training is over."""
+        if self.finished:
+            return self.history[-1].epsilon
+        assert self.settings.epsilon is not None
+        return not_negative("the scheduler's ε", self.settings.epsilon(tuple(self.history)))
+
+    @property
+    def viscous(self) -> bool:
+        """At a fixed ε the aim is that equation's solution, rather than the best controller."""
+        epsilons = {iteration.epsilon for iteration in self.history}
+        return bool(self.settings.epsilon and len(epsilons) == 1 and max(epsilons))
+
+    @property
+    def converged(self) -> bool:
+        return self.finished and self.judge.gap <= TOLERANCE
+
+    def update(self) -> Metrics:
+        """Take one optimiser step. Returns the round's metrics if the step completes one."""
+        if not self.pending:
+            self.metrics = {"train/epsilon": self.epsilon}
+            self.pending = self._gather()
+            self.metrics["batches"] = len(self.pending)
+        metrics, (figures, gradients) = self.metrics, self._gradients(self.pending[-1])
+        if not math.isfinite(figures["loss/total"]):
+            raise FloatingPointError("training diverged; lower the learning_rate")
+        self.updates, self.reviewed = self.updates + 1, False
+        for weight, optimiser, g in zip(
+            self.network.trained(), self.optimisers, gradients, strict=True
+        ):
+            weight -= metrics["train/learning_rate"] * optimiser.direction(g, self.updates)
+        for name, figure in figures.items():
+            metrics[name] = metrics.get(name, 0) + figure / metrics["batches"]
+        self.samples += len(self.pending.pop()[0])
+        if self.pending:
+            return {}
+        del metrics["batches"]
+        done = Iteration(metrics["train/epsilon"], metrics["loss/total"], metrics.pop("curvature"))
+        self.history.append(done)
+        metrics["train/delta"] = done.delta
+        self._conclude()
+        return metrics
+
+    def result(self) -> Weights:
+        """The weights to act on now. Asking does not alter the course of training."""
+        judge = self.judge
+        if judge.best is None or self.viscous:
+            return self.network.weights()
+        if not self.reviewed:
+            with suppress(ValueError):  # a network that has diverged cannot be rolled out
+                if judge.holds_up(judge.hear(), judge.record):
+                    return self.network.weights()
+        return judge.best
+
+    def restart(self) -> None:
+        """Begin the schedule again from the network as it is. The best one so far is kept."""
+        self.history = []
+
+    def reseed(self, seed: int) -> None:
+        # Jumped ahead, so as not to repeat the numbers that drew the weights.
+        self.rng = np.random.Generator(np.random.PCG64(seed).jumped())
+
+    def adopt(self, weights: Weights) -> None:
+        """Carry on from other weights, and forget the results of the present ones."""
+        self.network.set_weights(weights)
+        self.pending, self.judge = [], Judge(self.survey, self.network)
+
+    def _forget_moments(self) -> None:
+        self.optimisers = [self.optimiser(weight) for weight in self.network.trained()]
+        self.updates = 0
+
+    def _note(self, hearing: Hearing) -> None:
+        self.metrics |= {"validation/return": hearing.score, "validation/gap": hearing.gap}
+        self.reviewed = True
+
+    def state(self) -> dict[str, Any]:
+        """All that `restore` needs to continue this run exactly."""
+        return {
+            "network": self.network.weights(),
+            "optimisers": [{k: to_numpy(v) for k, v in o.state.items()} for o in self.optimisers],
+            "history": np.array(self.history),
+            "judge": self.judge.state(),
+            "rng": self.rng.bit_generator.state,
+            **{name: getattr(self, name) for name in self.saved},
+        }
+
+    def restore(self, state: dict[str, Any]) -> bool:
+        """Returns whether earlier validation returns can be compared with those to come."""
+        self.network.set_weights(state["network"])
+        model = self.network.trained()[0]
+        for optimiser, saved in zip(self.optimisers, state["optimisers"], strict=True):
+            optimiser.state = {key: like(model, saved[key]) for key in optimiser.state}
+        self.history = [Iteration(*row) for row in state["history"].tolist()]
+        self.rng.bit_generator.state = state["rng"]
+        for name in self.saved:
+            setattr(self, name, state[name])
+        return self.judge.restore(state["judge"])
