@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # For the experiments: CLUSTER=tcp://host:port runs their jobs on Dask.
 RUNNER := $(if $(CLUSTER),--cluster "$(CLUSTER)")
 
-.PHONY: demo test lint accept compare intervals grid
+.PHONY: demo test lint accept compare intervals grid figures accuracy peers
 
 demo: .venv/base  ## Train the pendulum, print its score and film it
 	$(BIN)/hjb-pinn train Pendulum-CT-v0 --out results/pendulum.zip --logdir runs
@@ -24,6 +24,12 @@ accept: .venv/dev  ## The checks that are too slow for CI
 	$(BIN)/python -m pytest --numprocesses 2 -m accept
 	$(BIN)/python -m experiments.targets $(RUNNER)
 
+accuracy: .venv/$(if $(CLUSTER),dev,base)  ## Every problem with a known answer, on five seeds
+	$(BIN)/python -m experiments.accuracy $(RUNNER)
+
+figures: .venv/$(if $(CLUSTER),dev,base)  ## Both papers' figures; ONLY=rocket for some of them
+	$(BIN)/python -m experiments.figures $(if $(ONLY),--only $(ONLY)) $(RUNNER)
+
 compare: .venv/$(if $(CLUSTER),dev,base)  ## Every agent on every task; FULL=1 for the full run
 	$(BIN)/python -m experiments.compare $(if $(filter-out 0,$(FULL)),--full) $(RUNNER)
 
@@ -33,6 +39,12 @@ intervals: .venv/$(if $(CLUSTER),dev,base)  ## Score against the control interva
 grid: .venv/benchmark  ## GridDP's score against its size, and its speed against Drake's
 	$(BIN)/python -m experiments.grid_size $(RUNNER)
 	$(BIN)/python -m experiments.grid_speed $(RUNNER)
+
+peers: .venv/benchmark  ## Speed beside DeepXDE, SAC, scikit-fmm, eikonalfm and QuantEcon
+	$(BIN)/python -m experiments.update_speed $(RUNNER)
+	$(BIN)/python -m experiments.against_sac $(RUNNER)
+	$(BIN)/python -m experiments.eikonal_speed $(RUNNER)
+	$(BIN)/python -m experiments.mdp_speed $(RUNNER)
 
 # On Linux, plain "torch" is a CUDA build of several gigabytes. The CPU build comes from wherever
 # pip already looks if it is there, and otherwise from PyTorch's own index.

@@ -13,22 +13,23 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from baselines.grid.mesh import Mesh
-from ctrl_envs import TASKS
 from ctrl_envs.envs.resolve import as_problem
+from experiments.presets import PAPER_SETTINGS, PAPER_TASKS
 from experiments.report import COLOURS, save_figure, write_csv, write_table
 from experiments.runner import Outcome, command_line, run
 from experiments.training import EPISODES, job
 from experiments.worker import Job
 
 PAPER_PROTOCOL = ", paper's protocol"
-# Table 1 of the paper, in the order of TASKS.
+# Table 1 of the paper, in the order of PAPER_TASKS.
 PAPER: dict[str, Sequence[int | None]] = {
-    "HJBPINN": (3860, 5000, 723, 506),
+    "HJBPINN": (None, None, None, None),
+    "Algorithm 1": (3860, 5000, 723, 506),
     "GridDP": (4134, None, None, None),
     "PPO": (3274, 5000, 971, 1387),
     "A2C": (2180, 1697, 91, None),
 }
-GIVEN_THE_MODEL = {"HJBPINN", "GridDP"}
+GIVEN_THE_MODEL = {"HJBPINN", "Algorithm 1", "GridDP"}
 
 
 class Plan(NamedTuple):
@@ -37,11 +38,12 @@ class Plan(NamedTuple):
     decisions: int  # for PPO and A2C, for each coordinate of the state
     refinement: float  # of GridDP's default grid, on each axis
     paper_protocol: bool
+    iterations: int  # of Algorithm 1, which the paper runs for 300
 
 
 PLANS = {
-    "quick": Plan("Quick run: one seed, and shorter budgets", 1, 1_500_000, 1, False),
-    "full": Plan("Full run: three seeds", 3, 2_500_000, 1.5, True),
+    "quick": Plan("Quick run: one seed, and shorter budgets", 1, 1_500_000, 1, False, 60),
+    "full": Plan("Full run: three seeds", 3, 2_500_000, 1.5, True, 300),
 }
 
 Results = dict[tuple[str, str], list[Outcome]]  # by task and row
@@ -50,15 +52,20 @@ Results = dict[tuple[str, str], list[Outcome]]  # by task and row
 def main_jobs(plan: Plan, tasks: Sequence[str]) -> list[Job]:
     """Roughly the longest first, so that the cores finish together."""
     jobs = []
-    for agent, task in itertools.product(("PPO", "A2C", "GridDP", "HJBPINN"), reversed(tasks)):
+    agents = "Algorithm 1", "PPO", "A2C", "GridDP", "HJBPINN"
+    for agent, task in itertools.product(agents, reversed(tasks)):
         domain = as_problem(task).domain
         if agent == "GridDP":  # it has no seed; an odd count keeps a node in the middle
             nodes = [2 * round(plan.refinement * (n // 2)) + n % 2 for n in Mesh(domain).shape]
             jobs.append(job(agent, task, {"nodes": nodes}))
             continue
-        budget = None if agent == "HJBPINN" else plan.decisions * domain.size
+        budget = None if agent in GIVEN_THE_MODEL else plan.decisions * domain.size
+        paper = (
+            PAPER_SETTINGS[task] | {"iterations": plan.iterations} if agent == "Algorithm 1" else {}
+        )
         jobs += [
-            job(agent, task, {"seed": s}, budget=budget, curve=True) for s in range(plan.seeds)
+            job(agent, task, {"seed": s} | paper, budget=budget, curve=True)
+            for s in range(1 if paper else plan.seeds)  # Algorithm 1 takes minutes
         ]
     return jobs
 
@@ -86,7 +93,10 @@ def group(outcomes: Sequence[Outcome]) -> Results:
         label = arguments["agent"] + PAPER_PROTOCOL * ("explore" in arguments["settings"])
         results[arguments["task"], label].append(outcome)
     order = [
-        (t, agent + suffix) for t in TASKS for suffix in ("", PAPER_PROTOCOL) for agent in PAPER
+        (t, agent + suffix)
+        for t in PAPER_TASKS
+        for suffix in ("", PAPER_PROTOCOL)
+        for agent in PAPER
     ]
     return {key: results[key] for key in order if key in results}
 
@@ -111,7 +121,7 @@ def summarise(task: str, label: str, outcomes: Sequence[Outcome]) -> dict[str, s
         "seconds": over_seeds("seconds", "{:.1f}"),
         "simulated steps": over_seeds("steps", "{:.2f}M", lambda s: np.mean(s) / 1e6),
         "decides every": over_seeds("decides_every", "{:.3g} s"),
-        "paper": str(PAPER[agent][list(TASKS).index(task)] or ""),
+        "paper": str(PAPER[agent][PAPER_TASKS.index(task)] or ""),
     }
 
 
@@ -132,7 +142,7 @@ def plot(results: Results, caption: str, path: Path) -> None:
     for axes in panels:
         axes.set_ylim(bottom=min(0, axes.get_ylim()[0]))
     figure.suptitle(f"{caption}. A line follows one run, and a dot is its final agent.")
-    figure.legend(legend.values(), legend, loc="outside lower center", ncols=6)
+    figure.legend(legend.values(), legend, loc="outside lower center", ncols=4)
     save_figure(figure, path)
 
 
@@ -158,7 +168,9 @@ def report(outcomes: Sequence[Outcome], plan: Plan, stem: Path) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     parser = command_line(__doc__)
     parser.add_argument("--full", action="store_true", help=PLANS["full"].caption)
-    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS), metavar="TASK")
+    parser.add_argument(
+        "--tasks", nargs="+", choices=PAPER_TASKS, default=PAPER_TASKS, metavar="TASK"
+    )
     options = parser.parse_args(argv)
     name = "full" if options.full else "quick"
     plan = PLANS[name]

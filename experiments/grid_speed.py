@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ctrl_envs import TASKS, evaluate
+from ctrl_envs import evaluate
+from experiments.presets import PAPER_TASKS
 from experiments.report import write_table
 from experiments.runner import command_line, results_of
 from experiments.training import job
@@ -66,7 +67,7 @@ def main() -> None:
     for step in (0.01, 0.03, 0.06):
         name = f"Drake, pendulum, 200², step {step} s"
         jobs[name] = Job("experiments.grid_speed:drake", {"time_step": step})
-    jobs |= {f"GridDP, {task}, 32⁴": ours(task, 32) for task in TASKS if task != PENDULUM}
+    jobs |= {f"GridDP, {task}, 32⁴": ours(task, 32) for task in PAPER_TASKS if task != PENDULUM}
     results = results_of(list(jobs.values()), options)
     rows = [
         {

@@ -8,7 +8,13 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-COLOURS = {"HJBPINN": "#0072b2", "GridDP": "#009e73", "PPO": "#d55e00", "A2C": "#cc79a7"}
+COLOURS = {
+    "HJBPINN": "#0072b2",
+    "Algorithm 1": "#e69f00",
+    "GridDP": "#009e73",
+    "PPO": "#d55e00",
+    "A2C": "#cc79a7",
+}
 
 Rows = Sequence[dict[str, Any]]
 
@@ -30,9 +36,10 @@ def write_table(path: Path, rows: Rows, caption: str) -> None:
     print(f"\n{text}\nwrote {path}")
 
 
-def save_figure(figure: Figure, path: Path) -> None:
-    for axes in figure.axes:
+def save_figure(figure: Figure, path: Path, grid: bool = True) -> None:
+    for axes in figure.axes * grid:
         axes.grid(alpha=0.25)
+    path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=110)
     print(f"wrote {path}")
 

@@ -5,6 +5,7 @@ import runpy
 import shlex
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 
 from pinn_agent.cli import main
@@ -41,3 +42,19 @@ def test_the_network_and_the_grid_agree_on_the_example(capsys):
     figures = [float(text) for text in re.findall(r"-\d+\.\d+", capsys.readouterr().out)]
     assert len(figures) == 4
     assert figures[:2] == pytest.approx(figures[2:], rel=0.03)
+
+
+def test_the_household_obeys_its_euler_equation_and_its_limit(capsys):
+    runpy.run_path(str(ROOT / "examples" / "consumption.py"), run_name="__main__")
+    plt.close("all")
+    report, _, lines = capsys.readouterr().out.partition("consumption grows")
+    growth, theory, consumption, income = map(float, re.findall(r"-?\d+\.\d+", lines))
+    assert report.startswith("OK")
+    assert (growth, consumption) == pytest.approx((theory, income), rel=0.02)
+
+
+def test_gymnasiums_own_envs_score_as_well_as_sac(capsys):
+    runpy.run_path(str(ROOT / "examples" / "gymnasium_envs.py"), run_name="__main__")
+    pendulum, car = map(float, re.findall(r"-?\d+\.\d+", capsys.readouterr().out))
+    assert pendulum >= -157
+    assert car >= 94.7

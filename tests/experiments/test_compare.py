@@ -31,7 +31,7 @@ def test_the_report_gives_means_and_shows_failures(tmp_path):
     compare.report(outcomes, compare.PLANS["quick"], tmp_path / "table")
     text = (tmp_path / "table.md").read_text(encoding="utf-8")
     assert text.startswith("Quick run")
-    assert "| HJBPINN | yes | 200 | 141 | 5 | 2.0 | 3.00M | 0.001 s | 3860 |" in text
+    assert "| HJBPINN | yes | 200 | 141 | 5 | 2.0 | 3.00M | 0.001 s |  |" in text
     assert "| PPO | no | FAILED (1 of 2) |" in text
     rows = csv.DictReader((tmp_path / "table.csv").read_text().splitlines())
     assert [row["status"] for row in rows] == ["ok", "ok", "ok", "failed"]
@@ -56,11 +56,11 @@ def test_a_job_scores_on_the_tasks_own_scale():
 
 
 def test_the_command_runs_every_agent(tmp_path, monkeypatch):
-    monkeypatch.setitem(compare.PLANS, "quick", compare.Plan("Tiny", 1, 10_000, 1, False))
+    monkeypatch.setitem(compare.PLANS, "quick", compare.Plan("Tiny", 1, 10_000, 1, False, 10))
     compare.main(["--tasks", PENDULUM, "--out", str(tmp_path)])
     rows = csv.DictReader((tmp_path / "compare-quick.csv").read_text().splitlines())
     scores = {row["agent"]: float(row["score"]) for row in rows}
-    assert list(scores) == ["HJBPINN", "GridDP", "PPO", "A2C"]
+    assert list(scores) == ["HJBPINN", "Algorithm 1", "GridDP", "PPO", "A2C"]
     assert min(scores["HJBPINN"], scores["GridDP"]) > 3900
 
 

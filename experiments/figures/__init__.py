@@ -1,0 +1,1 @@
+"""The figures of both papers, redrawn. Each module has a `draw`."""
