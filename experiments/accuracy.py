@@ -59,6 +59,8 @@ def main() -> None:
             for k, most in LIMITS.get(group, {}).items()
             if worst.get(k, 0) > most
         ]
+        if not all(run["converged"] and run.get("ok", True) for run in runs):
+            missed.append(f"{agent}, {name}: not converged, or not passed by check()")
         seconds, late = [run["seconds"] for run in runs], worst.get("late")
         rows.append(
             {

@@ -1,6 +1,7 @@
 """Gymnasium's own Pendulum-v1 and MountainCarContinuous-v0, beside stable-baselines3's SAC."""
 
 import itertools
+import math
 import time
 from collections.abc import Callable
 from statistics import median
@@ -91,16 +92,19 @@ def main() -> None:
         us, them = (
             [r for key, r in results.items() if key[:2] == (name, a)] for a in ("ours", "sac")
         )
-        # A run that never arrives counts for the time that it took.
-        reach, peer = (median(r["arrived"] or r["seconds"] for r in runs) for runs in (us, them))
-        whole, never = median(r["seconds"] for r in us), sum(not r["arrived"] for r in them)
+        # A run of SAC that never arrives counts for the time that it took, and one of ours fails.
+        peer, never = median(r["arrived"] or r["seconds"] for r in them), not them[0]["arrived"]
+        reach, whole = (
+            median(r["arrived"] or math.inf for r in us),
+            median(r["seconds"] for r in us),
+        )
         rows.append(
             {
                 "env": name,
                 "the Zoo's SAC": mark,
                 "ours, seeds 0 to 4": ", ".join(f"{r['score']:.1f}" for r in us),
                 "SAC to that score": f"{peer:.0f} s"
-                + f" (ended at {them[0]['score']:.1f})" * bool(never),
+                + f" (not reached: it ended at {them[0]['score']:.1f})" * never,
                 "ours to that score": f"{reach:.1f} s: {peer / reach:.0f}× as fast",
                 "our whole learn()": f"{whole:.1f} s: {peer / whole:.1f}× as fast",
             }

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from ctrl_envs.control.greedy import greedy
 from ctrl_envs.control.lifetime import HORIZON, Lifetimes, lifetimes
 from ctrl_envs.control.report import Finding, Report
-from ctrl_envs.control.validation import PUSH, shortfalls
+from ctrl_envs.control.validation import PUSH, borderline, shortfalls
 from ctrl_envs.model.checks import Array, finite_array, positive
 from ctrl_envs.model.integrate import RK4
 
@@ -128,8 +128,7 @@ def _constraints(
                 f"{broken.sum()} of the runs push through a wall that another control avoids, "
                 f"such as from {_show(x[broken][0])}"
             )
-        # Next to the doomed states, the least error decides.
-        yield Finding("constraints", bool(broken.sum() <= 0.05 * doomed.sum() + doomed.any()), text)
+        yield Finding("constraints", bool(broken.sum() <= borderline(doomed)), text)
     if doomed.any():
         safe = x[~doomed] if not doomed.all() else domain.middle[None]
         nearest = (abs(x[doomed][:, None] - safe[:512]) / domain.half).max(2).min(1).argsort()[:3]

@@ -10,7 +10,7 @@ from ctrl_envs.control.greedy import ValueFunction, act, greedy
 from ctrl_envs.control.report import Report
 from ctrl_envs.control.rollout import Trajectory, simulate
 from ctrl_envs.control.validation import TOLERANCE
-from ctrl_envs.model.checks import Array
+from ctrl_envs.model.checks import Array, positive
 from ctrl_envs.model.problem import Problem
 from ctrl_envs.model.survey import Survey
 
@@ -72,6 +72,7 @@ class GreedyController:
         `dt` is how long it will be held, by default the problem's. It matters near an edge,
         and when the state moves far in that time.
         """
+        dt = None if dt is None else positive("dt", dt)
         to_actions = self.problem.control_set.to_actions
         action = query(self.problem, observation, lambda x: to_actions(self.act(x, dt)))
         return np.asarray(action), state

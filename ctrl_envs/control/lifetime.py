@@ -46,6 +46,7 @@ def lifetimes(
     domain, rho = problem.domain, problem.discount_rate
     out = Lifetimes(np.zeros(len(x)), np.zeros(len(x)), x.copy(), x.copy())
     longest = min(HORIZON / rho if rho else math.inf, problem.horizon or math.inf)
+    limit *= 10 if problem.horizon else 1  # what happens near it matters, however far off it is
     windows = math.ceil(min(longest / dt, limit) / WINDOW)
     rows = np.arange(len(x))
     for window in range(windows):
@@ -75,6 +76,9 @@ def lifetimes(
         )
         tail = (live & over) * math.exp(-rho * time) * annuity(rho, left) / WINDOW
         out.returns[rows] += earned + tail * (rate - drain)
+        if problem.horizon and (cut := live & over).any():
+            final = np.column_stack([x[cut, :-1], np.full(cut.sum(), problem.horizon)])
+            out.returns[rows[cut]] += np.exp(-rho * (time + left))[cut] * problem.payout(final)
         out.penalties[rows] += lost + tail * drain
         out.low[rows], out.high[rows] = (
             np.minimum(out.low[rows], low),

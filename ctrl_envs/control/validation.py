@@ -1,5 +1,6 @@
 """Judging a policy during training, on starts that no final score uses."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -27,10 +28,17 @@ class Verdict(NamedTuple):
 def shortfalls(gaps: Array, penalties: Array, span: float) -> Array:
     """Gaps in value as shares of V's range.
 
-    What walls cost a doomed run is large by design, and only its order of magnitude matters. V
-    jumps where doom begins, so a share is capped, or one start beside the jump would be decisive.
+    What walls cost a doomed run is large by design, and only its order of magnitude matters.
     """
-    return np.minimum(np.maximum(abs(gaps) - 0.9 * penalties, 0) / (span + penalties), 0.3)
+    shares = np.maximum(abs(gaps) - 0.9 * penalties, 0) / (span + penalties)
+    worst = np.argsort(-shares)[: borderline(penalties > PUSH * span)]
+    shares[worst] = np.minimum(shares[worst], 0.3)
+    return shares
+
+
+def borderline(doomed: Array) -> int:
+    """How many starts may lie so near the jump where doom begins that the least error decides."""
+    return math.ceil(doomed.sum() / 12)
 
 
 def validate(survey: Survey, policy: Policy, dt: float | None = None) -> Verdict:

@@ -68,7 +68,8 @@ def _shape(problem: Problem) -> dict[str, Any]:
         "state bounds": np.array([domain.low, domain.high]).T.tolist(),
         "edges": domain.edges.T.tolist(),
         "controls": allowed,
-        "discount rate": problem.discount_rate,
+        # With none of its own, one may be taken from the duration.
+        "discount rate": problem.discount_rate or Survey(problem).plant.discount_rate,
         "objective": "reward" if problem.sign > 0 else "cost",
         "sets": [name for name in ("target", "obstacle") if getattr(problem, name)],
     }

@@ -28,7 +28,7 @@ class Domain:
     `padding` half-widths beyond its open edges, and there the state saturates.
     """
 
-    def __init__(self, axes: Sequence[Interval | Angle], padding: float = 0) -> None:
+    def __init__(self, axes: Sequence[Interval | Angle], padding: float | Array = 0) -> None:
         self.size = len(axes)
         self.region = low, high = np.array([(axis.low, axis.high) for axis in axes], float).T
         self.middle, self.half = (low + high) / 2, (high - low) / 2

@@ -139,6 +139,8 @@ class Problem:
     def less(self, rate: float) -> "Problem":
         """The same problem with a constant taken from the reward."""
         other = copy.copy(self)
+        other.scales = copy.copy(self.scales)
+        other.scales.rates = self.scales.rates[0] - rate, self.scales.rates[1] - rate
         other._running = lambda x, u: self.sign * (self.r(x, u) - rate)
         return other
 
@@ -246,10 +248,12 @@ class Problem:
             self.domain = domain
 
         try_out(self.domain)
-        for padding in PADDINGS * bool(self.domain.open.any()):
-            with suppress(NotFinite):
-                try_out(Domain(self.states, padding))
-                break
+        padding = np.zeros((2, n))
+        for side, axis in np.argwhere(self.domain.open):
+            for padding[side, axis] in (*PADDINGS, 0):
+                with suppress(NotFinite):
+                    try_out(Domain(self.states, padding))
+                    break
         return x, u
 
     def _adopt_endings(self, exit_reward: Any, final_reward: Any) -> Array:

@@ -68,6 +68,8 @@ class Survey:
             ((self.best_rate - steady) * self.memory <= slack) & ~problem.is_over(rests)
         ]
         if not rho:
+            if not len(self.rests) and self.best_rate - steady.max() < 1e-3 * shortfall:
+                self.rests = rests[[steady.argmax()]]  # in many dimensions the climb ends short
             self._without_discount(slack / self.memory)
         self._bound_values(shortfall)
         rho = self.problem.discount_rate
@@ -102,14 +104,19 @@ class Survey:
     def _without_discount(self, tolerance: float) -> None:
         """Make the problem well posed, or say why it cannot be."""
         problem, free = self.plant, abs(self.best_rate) <= tolerance
-        if not problem.can_end and (free or len(self.rests)):
+        if not problem.can_end and len(self.rests):
             # V is then what is lost on the way to rest.
             self._adopt(problem.less(self.best_rate))
             self.best_rate = 0.0
         elif not problem.can_end or (self.best_rate > tolerance and len(self.rests)):
+            held = (
+                "can be earned for ever"
+                if problem.can_end
+                else "cannot be held at any state of rest"
+            )
             raise ValueError(
-                f"with discount_rate=0 the return is infinite: the best reward rate is "
-                f"{self.best_rate:.3g}, and it is paid for ever. Give a discount_rate or a horizon"
+                f"with discount_rate=0 the return is infinite: the best reward rate, "
+                f"{self.best_rate:.3g}, {held}. Give a discount_rate or a horizon"
             )
         elif free:
             self.best_rate = 0.0

@@ -107,8 +107,10 @@ def _diffuse(
     domain, (drifted, share, ended, payout, penalty) = problem.domain, move.landing
     free = drifted + noise
     y = domain.reflect(free) if domain.at_edge(free).any() else domain.confine(free)
-    if problem.target or problem.obstacle:
-        y = np.where(problem.is_taken(y)[:, None], drifted, y)
+    if problem.obstacle:
+        y = np.where(problem.obstacle(y)[:, None] < 0, drifted, y)
+    if problem.target and (arrived := (problem.target(y) <= 0) & ~ended).any():
+        ended[arrived], payout[arrived] = True, problem.payout(y[arrived])
     if domain.endings.any():
         # A path may touch an edge between its two ends: this is the Brownian bridge's chance of it.
         side, axis = np.nonzero(domain.endings)

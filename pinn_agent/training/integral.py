@@ -104,7 +104,7 @@ class IntegralTrainer(Trainer):
         # With shorter steps, fewer walkers take more of them, so that paths last as long.
         split = min(2 ** int(math.log2(1.2 * survey.h / h)), 8)
         going, waiting = np.split(self.walkers, [WALKERS // split])
-        haste = 0 if self.settings.epsilon else survey.hurry * self.schedule.warmth
+        haste = survey.hurry * self.schedule.warmth
         paths, gone = walk(survey, self.network.forward, going, h, sigma, haste, self.rng)
         self.walkers = np.concatenate([waiting, gone])
         return paths
@@ -122,7 +122,7 @@ class IntegralTrainer(Trainer):
         if not schedule.polishes and schedule.rounds % CHECK_EVERY == 0:
             self._note(hearing := self.judge.review())
             schedule.observe(hearing.score, PROGRESS * self.network.spread, hearing.perfect)
-        if schedule.finished and not self.settings.epsilon:
+        if schedule.finished and not self.history[-1].epsilon:
             self._next_stage()
 
     def _next_stage(self) -> None:
@@ -163,7 +163,7 @@ class IntegralTrainer(Trainer):
             # V is known at rest, and that fixes its level even with no discount at all.
             shift = self.judge.offset()
             network.raise_by(shift)
-        elif viscous:
+        elif self.schedule.warmth:
             # The gain magnifies every other error too, so while V is still moving it is capped.
             # Lifting V is safer than lowering it to where the network is too coarse to steer by.
             gain, headroom = RELAXATION / fading, survey.top - paths.value.max()

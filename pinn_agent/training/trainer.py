@@ -13,7 +13,7 @@ from ctrl_envs.model.checks import Array, not_negative
 from ctrl_envs.model.survey import Survey
 from pinn_agent.arrays import like, to_numpy
 from pinn_agent.networks.value import ValueNetwork, Weights
-from pinn_agent.schedulers import Iteration
+from pinn_agent.schedulers import FixedEpsilon, Iteration
 from pinn_agent.settings import Settings
 from pinn_agent.training.judge import Hearing, Judge
 from pinn_agent.training.optimisers import Adam
@@ -78,8 +78,7 @@ class Trainer(ABC):
     @property
     def viscous(self) -> bool:
         """At a fixed ε the aim is that equation's solution, rather than the best controller."""
-        epsilons = {iteration.epsilon for iteration in self.history}
-        return bool(self.settings.epsilon and len(epsilons) == 1 and max(epsilons))
+        return isinstance(rule := self.settings.epsilon, FixedEpsilon) and rule.epsilon > 0
 
     @property
     def converged(self) -> bool:

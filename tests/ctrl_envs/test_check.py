@@ -30,6 +30,7 @@ TRAPS = [
     ("scalar_lqr", lambda x: 0.5 * x[:, 0] ** 2),
     ("double_integrator", lambda x: -((x @ UNDISCOUNTED) * x).sum(1)),
     ("converse", lambda x: 0.1 - x**2 @ [0.5, 1]),
+    ("scalar_lqr", lambda x: -2 * x[:, 0] ** 2 + 100 * (x[:, 0] > 0.88)),
     ("narrow_well", lambda x: np.full(len(x), -2.0)),
 ]
 
@@ -98,6 +99,19 @@ def test_it_says_whether_the_padding_matters(speed, ok):
     )
     report = greedy_on(problem, value).check(starts=[[1, speed], [0, 0]])
     assert ("padding" not in failures(report)) == ok
+
+
+def test_a_distant_horizon_still_pays():
+    problem = line(
+        reward=lambda x, u: -(u**2),
+        discount_rate=0,
+        horizon=100,
+        dt=0.03,
+        final_reward=lambda x: 5 + 0 * x[:, 0],
+    )
+    assert greedy_on(problem, lambda x: 5 + 0 * x[:, 0]).check(
+        starts=[0.5, 0]
+    ).returns == pytest.approx(5)
 
 
 def test_a_high_gain_is_stable_at_a_coarse_interval():

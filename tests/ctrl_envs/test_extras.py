@@ -39,7 +39,8 @@ def test_padding_stops_short_of_zero_and_of_what_is_undefined():
 
     assert box(-1, 1) == (-2, 2)
     assert box(0.5, 2) == (0.125, 2.75)
-    assert box(-1, 1, reward=lambda x, u: np.sqrt(1.3 - x)) == (-1.25, 1.25)
+    assert box(-1, 1, reward=lambda x, u: np.sqrt(1.3 - x)) == (-2, 1.25)
+    assert box(0, 1, reward=lambda x, u: np.sqrt(x)) == (0, 1.5)
     problem = line("open")
     assert 0 < problem.sample_starts(np.random.default_rng(0), 1000).min() < 0.01
 
@@ -66,10 +67,31 @@ def test_no_discount_is_made_well_posed_or_refused():
     assert Survey(waiting).problem.discount_rate == 1 / waiting.duration
     for problem in (
         line("exit", discount_rate=0),
+        line(
+            discount_rate=0, reward=lambda x, u: -((x - 1) ** 2) - u**2, dynamics=lambda x, u: u - x
+        ),
         line(discount_rate=0, reward=lambda x, u: u, dynamics=lambda x, u: u - 2),
     ):
         with pytest.raises(ValueError, match="the return is infinite"):
             GridDP(problem)
+
+
+def test_with_no_discount_an_offset_does_not_matter():
+    def survey(offset):
+        return Survey(line("saturate", discount_rate=0, reward=lambda x, u: offset - x**2 - u**2))
+
+    plain, raised = survey(0), survey(10)
+    assert (raised.top, raised.bottom, raised.spread) == pytest.approx((0, -np.inf, plain.spread))
+
+
+def test_a_duration_that_sets_the_discount_is_part_of_the_problem(tmp_path):
+    def waiting(duration):
+        parts = {"reward": lambda x, u: -(u**2), "exit_reward": lambda x: x, "duration": duration}
+        return line("exit", discount_rate=0, **parts)
+
+    GridDP(waiting(5), 5).save(tmp_path / "grid")
+    with pytest.raises(ValueError, match="discount rate"):
+        GridDP.load(tmp_path / "grid", waiting(100))
 
 
 def test_a_step_cannot_jump_a_small_target():
