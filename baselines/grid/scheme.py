@@ -51,7 +51,7 @@ class Scheme:
         # The bound on the error needs some discount. This little changes V by far less than a cell.
         self.rho = max(self.problem.discount_rate, LEAST_DISCOUNT * survey.speed)
         # With so little, the grid's error at rest would add up for ever. But V is known there.
-        vertices, weights = mesh.simplices(survey.rests[: len(survey.rests) * (survey.hurry > 0)])
+        vertices, weights = mesh.simplices(survey.rests if survey.hurry else survey.peaks[:0])
         self.pinned, self.top = vertices[np.arange(len(weights)), weights.argmax(1)], survey.top
         self._typical = survey.speed * (mesh.domain.half / mesh.spacing).min()
 

@@ -1,6 +1,7 @@
 """What solvers take from the problem itself: where to look, and the scales of time and value."""
 
 import copy
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -27,7 +28,6 @@ class Survey:
         problem: The one to solve: the same, with any stiff modes softened.
         peaks: States to aim for: on the target, or where the best reward rate is highest.
         best_rate: That rate.
-        rests: States, perhaps none, that can earn it for ever. V is exactly `top` there.
         top, bottom: The highest and lowest values that the rewards allow.
         spread: About how far below the top a typical state's value lies.
         rounding: A difference in value that is too small to mean anything.
@@ -46,8 +46,8 @@ class Survey:
         u, rates = self._best_controls(x)
         best = np.argsort(-rates, kind="stable")[:PEAKS]
         self.peaks, u, heights = self._climb(problem.r, x[best], u[best], rng)
-        rests, u, steady = self._climb(self._steady_rate, self.peaks, u, rng)
-        self.best_rate = float(max(heights.max(), problem.r(rests, u).max()))
+        self.best_rate, self._summits = float(heights.max()), (self.peaks, u)
+        self._shortfall = self.best_rate - float(rates.mean())
         if problem.target:
             self.peaks = rng.choice(problem.target.surface, PEAKS)
 
@@ -55,25 +55,36 @@ class Survey:
         slopes = problem.f(self.births(rng, PROBES), problem.control_set.sample(rng, PROBES))
         typical = float(np.median(abs(slopes / problem.domain.half).max(1)))
         self.speed = max(typical, scales.speed / 30, problem.discount_rate)
-        self.h = STRIDE / self.speed
+        self.h, self._paces = STRIDE / self.speed, abs(slopes).mean(0) + 1e-300
         if scales.stiff:  # the softened modes set the step, but not the speed
             self.speed, self.h = scales.speed, SOFTENING / scales.speed / 2
 
-        shortfall = self.best_rate - float(rates.mean())
-        self.refinement = float(np.clip(self._goal_size(shortfall) / 3 / STRIDE, FINEST, 1))
-        slack = 1e-4 * shortfall * scales.timescale + 1e-12 * abs(self.best_rate) * scales.timescale
+        self.refinement = float(np.clip(self._goal_size() / 3 / STRIDE, FINEST, 1))
         rho = problem.discount_rate
         self.memory = min(1 / rho if rho else math.inf, 10 * scales.timescale)
-        self.rests = rests[
-            ((self.best_rate - steady) * self.memory <= slack) & ~problem.is_over(rests)
-        ]
+        # A difference in the reward rate that would change V by a ten-thousandth of its spread.
+        self._slack = (
+            (1e-4 * self._shortfall + 1e-12 * abs(self.best_rate)) * scales.timescale / self.memory
+        )
         if not rho:
-            if not len(self.rests) and self.best_rate - steady.max() < 1e-3 * shortfall:
-                self.rests = rests[[steady.argmax()]]  # in many dimensions the climb ends short
-            self._without_discount(slack / self.memory)
-        self._bound_values(shortfall)
+            self._without_discount()
+        self._bound_values()
         rho = self.problem.discount_rate
         self.hurry = 1 / scales.timescale - rho if rho * scales.timescale < 0.999 else 0.0
+
+    @property
+    def rests(self) -> Array:
+        """States, perhaps none, at which V is exactly `top`, since they can earn it by staying."""
+        return self._equilibria if self._staying_is_best else self.peaks[:0]
+
+    @functools.cached_property
+    def _equilibria(self) -> Array:
+        """Those at which the best rate can be held."""
+        x, _, steady = self._climb(self._steady_rate, *self._summits, np.random.default_rng(0))
+        lost = np.where(self.problem.is_over(x), np.inf, self.best_rate - steady)
+        # In many dimensions the climb ends short, and with no discount some anchor is needed.
+        nearly = not self.problem.discount_rate and lost.min() < 1e-3 * self._shortfall
+        return x[lost <= max(self._slack, lost.min() if nearly else 0)]
 
     def births(self, rng: np.random.Generator, count: int) -> Array:
         """States to learn from: at the start, near a peak, or anywhere."""
@@ -89,7 +100,7 @@ class Survey:
         self.plant, scales = plant, plant.scales
         self.problem = plant.softened(SOFTENING / scales.speed) if scales.stiff else plant
 
-    def _goal_size(self, shortfall: float) -> float:
+    def _goal_size(self) -> float:
         """In half-widths: the target's radius, or that at which the peak has half given way."""
         problem, half = self.problem, self.problem.domain.half
         if problem.target:
@@ -99,16 +110,18 @@ class Survey:
         ways *= half / np.linalg.norm(ways, axis=1, keepdims=True)
         x = problem.domain.confine(self.peaks + radii[:, None, None] * ways)
         rates = self._best_controls(x.reshape(-1, len(half)))[1].reshape(len(radii), -1)
-        return float(radii[np.median(self.best_rate - rates, 1) > shortfall / 2].min(initial=1))
+        return float(
+            radii[np.median(self.best_rate - rates, 1) > self._shortfall / 2].min(initial=1)
+        )
 
-    def _without_discount(self, tolerance: float) -> None:
+    def _without_discount(self) -> None:
         """Make the problem well posed, or say why it cannot be."""
-        problem, free = self.plant, abs(self.best_rate) <= tolerance
-        if not problem.can_end and len(self.rests):
+        problem, free = self.plant, abs(self.best_rate) <= self._slack
+        if not problem.can_end and len(self._equilibria):
             # V is then what is lost on the way to rest.
             self._adopt(problem.less(self.best_rate))
             self.best_rate = 0.0
-        elif not problem.can_end or (self.best_rate > tolerance and len(self.rests)):
+        elif not problem.can_end or (self.best_rate > self._slack and len(self._equilibria)):
             held = (
                 "can be earned for ever"
                 if problem.can_end
@@ -126,7 +139,7 @@ class Survey:
                 hurried.discount_rate = 1 / problem.duration
                 self._adopt(hurried)
 
-    def _bound_values(self, shortfall: float) -> None:
+    def _bound_values(self) -> None:
         problem, scales, rho = self.problem, self.problem.scales, self.problem.discount_rate
         longest = min(1 / rho if rho else math.inf, problem.horizon or math.inf)
         worst, staying = (r * longest if r else 0.0 for r in (scales.rates[0], self.best_rate))
@@ -139,10 +152,9 @@ class Survey:
         if problem.domain.walls.any() or problem.obstacle:
             self.bottom = -math.inf
         self.rounding = 1e-12 * max(abs(self.top), abs(scales.rates[0]) * self.memory)
-        if staying < self.top - self.rounding:
-            self.rests = self.rests[:0]
+        self._staying_is_best = staying >= self.top - self.rounding
         # A typical shortfall in reward, suffered for ten crossings of the box or until discounted.
-        running = abs(rho * self.top - self.best_rate) + shortfall
+        running = abs(rho * self.top - self.best_rate) + self._shortfall
         running *= min(longest, CROSSINGS / self.speed)
         ending = high - low if problem.can_end else 0
         whole = self.top - min(scales.rates[0] * self.memory, low)
@@ -158,7 +170,7 @@ class Survey:
     def _steady_rate(self, x: Array, u: Array) -> Array:
         """The reward rate, less a penalty that is zero only at rest."""
         problem, scales = self.problem, self.problem.scales
-        motion = ((problem.f(x, u) / problem.domain.half / scales.speed) ** 2).sum(1)
+        motion = ((problem.f(x, u) / self._paces) ** 2).sum(1)
         return problem.r(x, u) - (np.ptp(scales.rates) or abs(scales.rates[0]) or 1) * motion
 
     def _climb(
@@ -166,13 +178,14 @@ class Survey:
     ) -> tuple[Array, Array, Array]:
         """Raise each pair of state and control by random steps, whose size adapts."""
         problem, controls = self.problem, self.problem.control_set
+        finite = isinstance(controls, FiniteControls)
         heights, radius = height(x, u), np.full((len(x), 1), 0.1)
-        for _ in range(60 * min(x.shape[1] + u.shape[1], 10)):
+        for _ in range(60 * min(x.shape[1] + u.shape[1] * (not finite), 10)):
             # Some coordinates stay put, or one that is at a kink or a bound would block the rest.
             steps = radius * rng.standard_normal((len(x), x.shape[1] + u.shape[1]))
             steps *= rng.random(steps.shape) < 0.5
             y = problem.domain.confine(x + steps[:, : x.shape[1]] * problem.domain.half)
-            if isinstance(controls, FiniteControls):
+            if finite:
                 v = np.where(rng.random(radius.shape) < 0.1, controls.sample(rng, len(x)), u)
             else:
                 v = u + steps[:, x.shape[1] :] * (controls.high - controls.low) / 2

@@ -67,10 +67,9 @@ def draw(options: argparse.Namespace) -> None:
     for panel, loss_name in zip(
         figure.subplots(1, 2), ("pointwise_residual", "boundary"), strict=True
     ):
-        for run in FIXED:
-            panel.semilogy(
-                results[str(run)][f"loss/{loss_name}"], label=f"ε = {run[1]['epsilon']:g}"
-            )
+        for run, line in zip(FIXED, ("-", "-", ":"), strict=True):  # the last two nearly coincide
+            losses = results[str(run)][f"loss/{loss_name}"]
+            panel.semilogy(losses, line, label=f"ε = {run[1]['epsilon']:g}")
         panel.set(xlabel="iteration", title=f"{loss_name.replace('_', ' ')} loss")
         panel.legend()
     save_figure(figure, options.out / "pinn-8.png")
@@ -85,5 +84,5 @@ def _title(run: Run, result: dict[str, Any], truth: np.ndarray) -> str:
     error = np.mean(abs(result["value"] - truth)) / np.ptp(truth)
     return (
         f"{', '.join([name, *given])}; last ε {result['train/epsilon'][-1]:.0e}\n"
-        f"error {error:.0%}, score {result['last']:.0f} (best {result['best']:.0f})"
+        f"error {error:.0%}, score {result['last']:.0f} (kept {result['best']:.0f})"
     )

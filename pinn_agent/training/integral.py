@@ -159,7 +159,7 @@ class IntegralTrainer(Trainer):
         fading = max(np.mean((1 - reliance) / np.cosh(y)), 1e-3)
         viscous = self.metrics["train/epsilon"] > 0
         rho = self.problem.discount_rate
-        if len(survey.rests) and (not rho or (not viscous and survey.hurry)):
+        if (not rho or (survey.hurry and not viscous)) and len(survey.rests):
             # V is known at rest, and that fixes its level even with no discount at all.
             shift = self.judge.offset()
             network.raise_by(shift)
