@@ -94,10 +94,10 @@ def _run(
     def pilot(y: Array, rows: Array, t: float) -> Array:
         which = np.where(rows < count, rows // len(x), 0)
         u, gain = held[which, rows % len(x)], gains[which, None]
-        if (plain := (t >= until[which]) & (gain[:, 0] == 1)).any():
-            u[plain] = controller.act(np.asfortranarray(y[plain]), dt)
-        if (other := gain[:, 0] != 1).any():
-            y, gain = y[other], gain[other]
+        if (own := which == 0).any():
+            u[own] = controller.act(np.asfortranarray(y[own]), dt)
+        if (other := ~own & (t >= until[which])).any():
+            y, gain = np.asfortranarray(y[other]), gain[other]
             v, grad = controller.value_function(y)
             # With no use for V, a rival only heads for the middle, which shows what is not doomed.
             inwards = 100 * survey.spread * ~domain.periodic * (domain.middle - y) / domain.half**2
@@ -113,8 +113,12 @@ def _constraints(
     controller: "GreedyController", x: Array, own: Lifetimes, broken: Array, doomed: Array
 ) -> Iterator[Finding]:
     problem, domain = controller.problem, controller.problem.domain
-    reach = np.array([own.low - domain.low, domain.high - own.high]) < 1e-3 * domain.half
-    reach &= domain.clearance(x) > 1e-3 * domain.half  # it did not merely start there
+    # A run that comes near the end of the padding has probably been braked by it.
+    near = np.maximum(1e-3 * domain.half, 0.05 * abs([domain.low, domain.high] - domain.region))[
+        :, None
+    ]
+    reach = np.array([own.low - domain.low, domain.high - own.high]) < near
+    reach &= (domain.clearance(x) > near) | domain.open[:, None]  # it did not merely start there
 
     def faces(ends: Array, runs: Array) -> str:
         found = np.argwhere(ends & reach[:, runs].any(1))
@@ -139,7 +143,7 @@ def _constraints(
             f"{', '.join(map(_show, x[doomed][nearest]))}. "
             "V there is rough, and includes the wall's penalty",
         )
-    if binding := faces(domain.walls, ~doomed):
+    if binding := faces(domain.walls & ~domain.open, ~doomed):
         yield Finding("walls", None, f"the wall binds at {binding}, so the answer depends on it")
     if domain.open.any():
         reached = faces(domain.open, np.ones(len(x), bool))

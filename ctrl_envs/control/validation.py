@@ -44,12 +44,10 @@ def borderline(doomed: Array) -> int:
 def validate(survey: Survey, policy: Policy, dt: float | None = None) -> Verdict:
     """By default, dt is as fine as can be afforded, and no coarser than the survey's finest."""
     problem, rho = survey.plant, survey.plant.discount_rate
-    interval = dt or min(
-        survey.h * survey.refinement, max(problem.dt, HORIZON * survey.memory / STEPS)
-    )
-    runs = lifetimes(
-        problem, lambda x, *_: policy(x, interval), starts(survey), interval, 3 * STEPS
-    )
+    finest = survey.h * survey.refinement
+    interval = dt or min(finest, max(problem.dt, HORIZON * survey.memory / STEPS))
+    limit = round(3 * STEPS * min(max(finest / interval, 1), 4))  # shorter steps get as far
+    runs = lifetimes(problem, lambda x, *_: policy(x, interval), starts(survey), interval, limit)
     # Where ending can pay more than staying, the ceiling is not known.
     known = rho > 0 and survey.top <= survey.best_rate / rho + survey.rounding
     known &= not problem.horizon and not any(problem.scales.payouts)

@@ -25,7 +25,8 @@ class Domain:
     NumPy loops over the contiguous axis and n is small.
 
     `region` is the box as it was given, and sets `middle` and `half`. `low` and `high` lie
-    `padding` half-widths beyond its open edges, and there the state saturates.
+    `padding` half-widths beyond its open edges, and are walls: if they were free, a controller
+    could gain by going there.
     """
 
     def __init__(self, axes: Sequence[Interval | Angle], padding: float | Array = 0) -> None:
@@ -38,7 +39,7 @@ class Domain:
         room = np.where([low > 0, high < 0], abs(self.region) * 0.75, np.inf)
         below, above = self.open * padding * np.minimum(self.half, room)
         self.low, self.high = low - below, high + above
-        self.walls, self.terminal = self.edges == "wall", self.edges == "terminal"
+        self.walls, self.terminal = (self.edges == "wall") | self.open, self.edges == "terminal"
         self.endings = self.terminal | (self.edges == "exit")
         self._angles, self._others = np.flatnonzero(self.periodic), np.flatnonzero(~self.periodic)
         self._gain = (SPREAD / self.half)[self._others, None]

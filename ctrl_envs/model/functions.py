@@ -53,8 +53,9 @@ def probe(name: str, function: Function, width: int, *inputs: Array) -> Array:
             result = np.asarray(function(*given), float)
         shape = (count, width) if width > 1 else (count,)
         if result.shape not in (shape, (count, width)):
+            allowed = f"{shape} or {(count, 1)}" if width == 1 else shape
             raise ValueError(
-                f"{name} must return shape {shape} for {count} states, but returned {result.shape}"
+                f"{name} must return shape {allowed} for {count} states, not {result.shape}"
             )
         if any((a != b[:count]).any() for a, b in zip(given, inputs, strict=True)):
             raise ValueError(f"{name} changes its arguments in place; work on a copy")

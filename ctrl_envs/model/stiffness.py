@@ -10,7 +10,7 @@ from ctrl_envs.model.domain import Domain
 Dynamics = Callable[[Array, Array], Array]
 
 NUDGE = 1e-4  # in half-widths of the box: enough for a function that rounds to float32
-GAP = 40  # between the fast modes' rate and the slow coordinates' speed
+GAP = 20  # between the fast modes' rate and the slow coordinates' speed
 
 
 def linearise(f: Dynamics, domain: Domain, x: Array, u: Array) -> tuple[Array, Array]:
@@ -39,7 +39,9 @@ def slow_speeds(f: Dynamics, domain: Domain, x: Array, u: Array, rho: float) -> 
     for _ in range(6):
         x = domain.confine(x + damped(jacobian, 3 / rate, slope) * 3 / rate * domain.half)
         slope, jacobian = linearise(f, domain, x, u)
-    after = np.median(abs(slope), 0)
+    # A fast mode that an edge holds back has not died, and says nothing of the slow ones.
+    free = ~domain.at_edge(x)
+    after = np.median(abs(slope[free | ~free.any()]), 0)
     # If every coordinate comes to rest, those modes are the whole problem, and are not too fast.
     lasting = (after > 0.1 * before).any() or after.max() > 1e-3 * before.max()
     if not lasting or rate <= GAP * max(rho, after.max()):

@@ -77,11 +77,27 @@ class Survey:
         """States, perhaps none, at which V is exactly `top`, since they can earn it by staying."""
         return self._equilibria if self._staying_is_best else self.peaks[:0]
 
+    @property
+    def level(self) -> float:
+        """About the value of a good state.
+
+        It is the top, unless the best reward cannot be kept up, as when it means spending capital.
+        """
+        rho = self.problem.discount_rate
+        if self.problem.can_end or not rho or len(self.rests):
+            return self.top
+        return float(self._steadiest[1].max()) / rho
+
+    @functools.cached_property
+    def _steadiest(self) -> tuple[Array, Array]:
+        """States that earn most while hardly moving, and the rates that they earn."""
+        x, _, steady = self._climb(self._steady_rate, *self._summits, np.random.default_rng(0))
+        return x, np.where(self.problem.is_over(x), -np.inf, steady)
+
     @functools.cached_property
     def _equilibria(self) -> Array:
         """Those at which the best rate can be held."""
-        x, _, steady = self._climb(self._steady_rate, *self._summits, np.random.default_rng(0))
-        lost = np.where(self.problem.is_over(x), np.inf, self.best_rate - steady)
+        x, lost = self._steadiest[0], self.best_rate - self._steadiest[1]
         # In many dimensions the climb ends short, and with no discount some anchor is needed.
         nearly = not self.problem.discount_rate and lost.min() < 1e-3 * self._shortfall
         return x[lost <= max(self._slack, lost.min() if nearly else 0)]

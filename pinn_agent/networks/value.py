@@ -1,5 +1,6 @@
 """From a network's output to V and its derivatives, in the problem's units."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -32,7 +33,7 @@ Pullback = Callable[[Jet], list[Any]]
 
 
 class ValueNetwork(nn.Module):
-    """V(x) = top - scale · sinh y(x), where y is the body's output and `top` about the best V.
+    """V(x) = top - scale · sinh y(x), where y is the body's output and `top` about a good V.
 
     The sinh gives most resolution near the best value, where the controller has to be precise,
     and tames the long tail of states that are doomed. Angles enter as their sine and cosine,
@@ -92,6 +93,12 @@ class ValueNetwork(nn.Module):
             )
         checked = {name: finite_array("a weight", array) for name, array in weights.items()}
         self.load_state_dict({name: torch.from_numpy(array) for name, array in checked.items()})
+
+    def with_weights(self, weights: Weights) -> "ValueNetwork":
+        """A copy of the network, with other weights."""
+        other = copy.deepcopy(self)
+        other.set_weights(weights)
+        return other
 
     def follow(self, other: "ValueNetwork") -> None:
         """Copy another network's weights, cheaply enough to do so after every update."""

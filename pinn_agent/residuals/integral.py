@@ -49,7 +49,7 @@ def walk(
 
     Args:
         sigma: √(2ε) on each axis.
-        haste: An extra discount, on how far V falls short of the top. With little or none of the
+        haste: An extra discount, on how far V is from its likely level. With little or none of the
             problem's own, it keeps that finite while the policy is still poor.
     """
     k = WALKERS // len(x)  # fewer walkers take k times as many steps, each about 1/k as long
@@ -74,7 +74,9 @@ def walk(
         if sigma.any():
             move = _diffuse(problem, x, v, move, noise[t], h * sigma**2, rng)
         after, share, ended, *_ = move.landing
-        gain += move.discounted(rho + haste) + haste * survey.top * annuity(rho + haste, h * share)
+        gain += move.discounted(rho + haste) + haste * survey.level * annuity(
+            rho + haste, h * share
+        )
         discount = gamma * ~ended
         record.append((x, v, rho * v - hamiltonian, gain, discount, after))
         x = domain.confine(after + kicks[t])

@@ -1,6 +1,5 @@
 """The paper's Algorithm 1: square the residual at uniform samples of the box and its boundary."""
 
-import copy
 import math
 from typing import Any
 
@@ -69,8 +68,7 @@ class CollocationTrainer(Trainer):
         batches = [slice(i, i + size) for i in range(0, len(x), size)]
         earlier = np.empty(0)
         if self.anchor:
-            network = copy.deepcopy(self.network)
-            network.set_weights(self.anchor)
+            network = self.network.with_weights(self.anchor)
             earlier = np.concatenate([network(x[rows])[0] for rows in batches])
         return [[x[rows], earlier[rows], *edge.rows(rows)] for rows in batches]
 

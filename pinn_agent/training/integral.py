@@ -88,8 +88,9 @@ class IntegralTrainer(Trainer):
             ),
         }
         if schedule.polishes:
-            focus = len(schedule.polishes) > 1
-            return polish.batches(self.survey, network, x, UPDATES_PER_ROUND, focus, self.rng)
+            return polish.batches(
+                self.judge, x, UPDATES_PER_ROUND, len(schedule.polishes) > 1, self.rng
+            )
         returns = self._level(paths, returns, reliance)
         if not schedule.explored:
             self._rescale()
@@ -178,7 +179,7 @@ class IntegralTrainer(Trainer):
         """The survey's spread is a guess on the large side, so narrow it towards what V shows."""
         survey, values = self.survey, self.network(self.problem.sample(self.rng, 128))[0]
         seen = np.clip(
-            3 * np.quantile(survey.top - values, 0.25), survey.spread / 30, survey.spread
+            3 * np.quantile(abs(survey.level - values), 0.25), survey.spread / 30, survey.spread
         )
         self.network.stretch((seen / self.network.spread) ** 0.1)
 

@@ -60,15 +60,13 @@ class Judge:
 
     def hear_finely(self) -> Hearing:
         """In steps so short that the returns are more accurate than V."""
-        return self.hear(self.survey.h * min(self.survey.refinement, 0.25))
+        return self.hear(self.survey.h * self.survey.refinement / 4)
 
     def holds_up(self, new: Hearing, old: Hearing | None) -> bool:
         """Near-ties go to the later network, whose ε is smaller and whose V is more accurate."""
         if old is None or new.perfect:
             return True
-        # A start that is doomed under both says little, and its penalty would swamp the rest.
-        telling = np.minimum(old.penalties, new.penalties) < PUSH * self.network.spread
-        losses = (old.returns - new.returns)[telling | ~telling.any()]
+        losses = (old.returns - new.returns)[self._safe(np.minimum(old.penalties, new.penalties))]
         luck = losses.std() / math.sqrt(len(losses))
         allowed = (RELAPSE + TRADE * max(old.gap - new.gap, 0)) * self.network.spread
         return not old.perfect and losses.mean() <= max(allowed, luck)
@@ -85,11 +83,9 @@ class Judge:
         """Keep the network if it earns as much as the baseline, and V foretells that no worse."""
         old, new, y = self.baseline, self.hear_finely(), self.network.output_for
         assert old
-        safe = np.maximum(old.penalties, new.penalties) < PUSH * self.network.spread
+        safe = self._safe(np.maximum(old.penalties, new.penalties))
         # Medians, since one start that sits on a kink can stall and outweigh the rest.
-        before, after = (
-            np.median(abs(y(h.values) - y(h.returns))[safe | ~safe.any()]) for h in (old, new)
-        )
+        before, after = (np.median(abs(y(h.values) - y(h.returns))[safe]) for h in (old, new))
         if not self.holds_up(new, old) or after > 1.2 * before + SLACK:
             return None
         self.baseline, self.record = new, None
@@ -105,22 +101,41 @@ class Judge:
         That network may date from when ε was large, or have learned from steps that were too
         coarse to do as well as the controller does. Both lower V.
         """
-        network, top, before = self.network, self.survey.top, self.hear()
-        if len(self.survey.rests):
-            span = np.median(top - self.offset() - before.values)
-            ratio = np.median(top - before.returns) / span if span > 0 else 1
-            network.stretch(np.clip(ratio, 0.8, 1.25))
-            network.raise_by(self.offset())
-        else:
-            network.raise_by(np.median(before.returns - before.values))
-        after = self.hear()
-        if after.gap < before.gap and self.holds_up(after, before):
-            self.best, self.gap = network.weights(), after.gap
-        self.return_to_best()
+        network, top, before = self.network, self.survey.top, self.hear_finely()
+        safe = self._safe(before.penalties)
+        returns, values = before.returns[safe], before.values[safe]
+        # Stretching V about its known value at rest keeps that, and failing that it is shifted.
+        for stretching in (True, False) if len(self.survey.rests) else (False,):
+            if stretching:
+                span = np.median(top - self.offset() - values)
+                network.stretch(
+                    np.clip(np.median(top - returns) / span, 0.8, 1.25) if span > 0 else 1
+                )
+            network.raise_by(self.offset() if stretching else np.median(returns - values))
+            after = self.hear_finely()
+            # A lesser gain would mean that V's error is of another shape.
+            if after.gap < before.gap / 2 and self.holds_up(after, before):
+                self.best, self.gap = network.weights(), after.gap
+                return
+            self.return_to_best()
+        self.gap = before.gap
 
     def offset(self) -> float:
         """How far V is below its known value at rest."""
         return self.survey.top - float(np.median(self.network(self.survey.rests)[0]))
+
+    @property
+    def brink(self) -> float:
+        """The value below which a state is doomed or nearly so; -inf if no start was."""
+        assert self.baseline
+        returns, penalties, *_ = self.baseline
+        doomed = penalties >= PUSH * self.network.spread
+        return float(np.quantile(returns[~doomed], 0.05)) if 0 < doomed.mean() < 1 else -math.inf
+
+    def _safe(self, penalties: Array) -> Array:
+        """The starts to judge by. Doomed ones say little, and their penalties swamp the rest."""
+        safe = penalties < PUSH * self.network.spread
+        return safe | ~safe.any()
 
     def state(self) -> dict[str, Any]:
         kept = {name: getattr(self, name) for name in ("best", "gap", "record", "baseline")}

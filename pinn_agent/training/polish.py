@@ -13,6 +13,7 @@ from ctrl_envs.model.checks import Array
 from ctrl_envs.model.survey import Survey
 from pinn_agent.networks.value import Jet, ValueNetwork
 from pinn_agent.residuals.pointwise import Residual, boundary, interior
+from pinn_agent.training.judge import Judge
 from pinn_agent.training.trainer import Batch, Metrics
 
 VISITED, ANYWHERE, ON_EDGE, AT_REST = 64, 128, 32, 2  # points in a batch
@@ -28,44 +29,48 @@ def misses(survey: Survey, network: ValueNetwork, x: Array) -> Array:
 
 
 def batches(
-    survey: Survey,
-    network: ValueNetwork,
-    visited: Array,
-    count: int,
-    focus: bool,
-    rng: np.random.Generator,
+    judge: Judge, visited: Array, count: int, focus: bool, rng: np.random.Generator
 ) -> list[Batch]:
-    """With `focus`, more points go where the residual is large, which sharpens kinks."""
+    """Each holds states inside, states whose V is to be held and that V, and boundary points.
+
+    With `focus`, more go where the residual is large, which sharpens kinks.
+    """
+    survey, network, brink = judge.survey, judge.network, judge.brink
     problem, domain, rests = survey.problem, survey.problem.domain, survey.rests
     anywhere = problem.sample(rng, count * ANYWHERE)
-    if focus:
+    if focus and brink == -np.inf:
         weights = misses(survey, network, anywhere) + 1e-300
         worst = rng.choice(anywhere, int(FOCUS * len(anywhere)), p=weights / weights.sum())
         near = domain.confine(rng.normal(worst, JITTER * domain.half))
         anywhere[: len(near)] = np.where(problem.is_taken(near)[:, None], worst, near)
     edge = sample_boundary(problem, rng, count * ON_EDGE)
-    return [
-        [
-            np.concatenate([visited[i : count * VISITED : count], anywhere[i::count]]),
-            rng.choice(rests, AT_REST) if len(rests) else rests,
-            *edge.rows(slice(i, None, count)),
-        ]
-        for i in range(count)
-    ]
+    before = network.with_weights(judge.best) if judge.best and brink > -np.inf else None
+
+    def batch(i: int) -> Batch:
+        x = np.concatenate([visited[i : count * VISITED : count], anywhere[i::count]])
+        held = rng.choice(rests, AT_REST) if len(rests) else rests
+        values, points = np.full(len(held), survey.top), edge.rows(slice(i, None, count))
+        if before:
+            # V jumps where doom begins. The residual cannot place a jump, so it is left as it was.
+            v = before(x)[0]
+            doomed = v < min(brink, v.max())
+            held, values = np.concatenate([held, x[doomed]]), np.append(values, v[doomed])
+            x, points = x[~doomed], points.rows(before(points.x)[0] >= brink)
+        return [x, held, values, *points]
+
+    return [batch(i) for i in range(count)]
 
 
 def gradients(survey: Survey, network: ValueNetwork, batch: Batch) -> tuple[Metrics, list[Any]]:
-    problem, rate, (x, rests, *edge) = survey.problem, survey.speed, batch
+    problem, rate, (x, held, values, *edge) = survey.problem, survey.speed, batch
     points = Boundary(*edge)
-    jet, pullback = network.first_order(np.concatenate([x, points.x, rests]))
+    jet, pullback = network.first_order(np.concatenate([x, points.x, held]))
     ends = np.cumsum([len(x), len(points.x)])
-    inner, outer, resting = map(
-        Jet, np.split(jet.value, ends), np.split(jet.gradient, ends), [0] * 3
-    )
+    inner, outer, fixed = map(Jet, np.split(jet.value, ends), np.split(jet.gradient, ends), [0] * 3)
     parts = [
         interior(problem, x, inner, 0),
         boundary(problem, points, outer),
-        Residual(rate * (resting.value - survey.top), Jet(np.full(len(rests), rate), 0 * rests, 0)),
+        Residual(rate * (fixed.value - values), Jet(np.full(len(held), rate), 0 * held, 0)),
     ]
     residual = Residual.joined(parts)
     unit = rate * network.resolution(jet.value)

@@ -36,7 +36,8 @@ class Trainer(ABC):
         self.survey, self.problem, self.settings = survey, survey.problem, settings
         self.rng = np.random.default_rng(seed)
         self.network = ValueNetwork(survey, settings, device)
-        self.network.initialise(self.rng, survey.top, survey.spread, INITIAL_GAP)
+        gap = INITIAL_GAP * (survey.level > survey.top - 0.1 * survey.spread)
+        self.network.initialise(self.rng, survey.level, survey.spread, gap)
         self.judge = Judge(survey, self.network)
         self.updates: int
         self._forget_moments()

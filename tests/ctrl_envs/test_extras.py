@@ -55,8 +55,24 @@ def test_a_stiff_env_follows_the_exact_solution(dt):
     assert_allclose(env.state, exact[:2], atol=1e-4)
 
 
+def test_the_end_of_the_padding_is_no_free_lunch():
+    case = CASES["growth"]()
+    problem = line(
+        dynamics=case.problem.f,
+        reward=case.problem.r,
+        states=[Interval(1, 30, "open")],
+        controls=case.problem.controls,
+        discount_rate=case.problem.discount_rate,
+    )
+    assert case.error(GridDP(problem).learn().value) < 0.02
+
+
 def test_only_a_gap_between_time_scales_counts_as_stiff():
     assert CASES["stiff_motor"]().problem.scales.fast.tolist() == [False, True]
+    limited = {"states": [Interval(-9, 9), Interval(-3, 3)], "controls": [Interval(-8, 8)]}
+    assert line(
+        dynamics=lambda x, u: x @ [[-0.5, -50], [2, -300]] + u * [0, 300], **limited
+    ).scales.stiff
     assert not line(dynamics=lambda x, u: 1000 * (u - x)).scales.stiff
     assert not CASES["odd_units"]().problem.scales.stiff
 
