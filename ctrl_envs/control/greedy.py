@@ -14,12 +14,11 @@ from ctrl_envs.model.survey import Survey
 ValueFunction = Callable[[Array], tuple[Array, Array]]
 
 STILL, SHORTFALL = 0.03, 0.05  # as shares of a typical speed, and of the rewards' range
-COARSE = 0.03  # half-widths of the box in a control interval, beyond which V is not linear enough
 
 
 def act(survey: Survey, value: ValueFunction, x: Array, dt: float) -> Array:
     """The controls to hold for a time dt."""
-    if dt * survey.problem.scales.speed > COARSE * survey.refinement:
+    if dt > survey.longest_hold:
         return look_ahead(survey.plant, value, x, dt)
     return greedy(survey.problem, x, *value(x), dt, restless=True)[0]
 

@@ -16,6 +16,7 @@ from ctrl_envs.model.scales import CROSSINGS
 PROBES, PEAKS = 4096, 64
 FROM_START, FROM_PEAKS = 0.3, 0.4  # shares of births; the rest are anywhere in the box
 STRIDE = 0.05  # half-widths of the box that a typical state moves in a step
+COARSE = 0.03  # and beyond which V is not linear enough to steer by
 FINEST = 0.1  # the least refinement
 SOFTENING = 0.03  # and in the time to which stiff modes are slowed
 
@@ -77,6 +78,16 @@ class Survey:
         """States, perhaps none, at which V is exactly `top`, since they can earn it by staying."""
         return self._equilibria if self._staying_is_best else self.peaks[:0]
 
+    @functools.cached_property
+    def longest_hold(self) -> float:
+        """The longest control interval for which following ∇V will do.
+
+        Such a controller may dither about its rest by one step, which is costly if the reward
+        falls away sharply there.
+        """
+        sharp = self._falls_by(0.003, np.mean) if len(self.rests) else 1
+        return min(COARSE * self.refinement, sharp) / min(self.speed, self.problem.scales.speed)
+
     @property
     def level(self) -> float:
         """About the value of a good state.
@@ -118,17 +129,19 @@ class Survey:
 
     def _goal_size(self) -> float:
         """In half-widths: the target's radius, or that at which the peak has half given way."""
-        problem, half = self.problem, self.problem.domain.half
-        if problem.target:
-            return float(np.ptp(problem.target.surface / half, axis=0).max() / 2)
-        radii, rng = np.geomspace(0.01, 1, 21), np.random.default_rng(0)
-        ways = rng.standard_normal(self.peaks.shape)
-        ways *= half / np.linalg.norm(ways, axis=1, keepdims=True)
-        x = problem.domain.confine(self.peaks + radii[:, None, None] * ways)
-        rates = self._best_controls(x.reshape(-1, len(half)))[1].reshape(len(radii), -1)
-        return float(
-            radii[np.median(self.best_rate - rates, 1) > self._shortfall / 2].min(initial=1)
-        )
+        if target := self.problem.target:
+            return float(np.ptp(target.surface / target.domain.half, axis=0).max() / 2)
+        return self._falls_by(0.5, np.median)
+
+    def _falls_by(self, share: float, average: Callable[..., Array]) -> float:
+        """How far from a peak, in half-widths, the best rate has lost this share of its lead."""
+        domain, radii = self.problem.domain, np.append(0, np.geomspace(0.001, 1, 31))
+        ways = np.random.default_rng(0).standard_normal(self.peaks.shape)
+        ways *= domain.half / np.linalg.norm(ways, axis=1, keepdims=True)
+        x = domain.confine(self.peaks + radii[:, None, None] * ways).reshape(-1, domain.size)
+        rates = self._best_controls(x)[1].reshape(len(radii), -1)
+        enough = share * max(self._shortfall, 1e-6 * np.ptp(self.problem.scales.rates))
+        return float(radii[average(rates[0] - rates, 1) > enough].min(initial=1))
 
     def _without_discount(self) -> None:
         """Make the problem well posed, or say why it cannot be."""

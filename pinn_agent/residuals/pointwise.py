@@ -15,8 +15,6 @@ from ctrl_envs.model.checks import Array
 from ctrl_envs.model.controls import FiniteControls
 from pinn_agent.networks.value import Jet
 
-FIRM = 5  # times a typical speed; see `boundary`
-
 
 class Residual(NamedTuple):
     value: Array  # (B,)
@@ -44,15 +42,15 @@ def interior(problem: Problem, x: Array, jet: Jet, epsilon: float) -> Residual:
     return Residual(hamiltonian - epsilon * jet.laplacian, Jet(np.full(len(x), rho), -f, -epsilon))
 
 
-def boundary(problem: Problem, points: Boundary, jet: Jet) -> Residual:
+def boundary(problem: Problem, points: Boundary, jet: Jet, rate: float, forced: float) -> Residual:
     """How far V breaks the condition at each point, for the three cases of appendix A.1.4.
 
     1. Touching ends the episode: V = R.
     2. The state stays inside: H(x, V, ∇V + αη) ≤ 0 for every α ≤ 0 (equation 9, corrected).
     3. Leaving is a choice: V ≥ R wherever it can be made, and case 2 holds wherever V > R.
 
-    The terms in V - R are multiplied by a rate, to give them the units of H. Where the state is
-    forced out V may jump, and a firm rate would bend it all around, so there the rate is gentle.
+    The terms in V - R are multiplied by `rate`, to give them the units of H, or by `forced` where
+    the state cannot but leave.
     """
     x, v, p, rho = points.x, jet.value, jet.gradient, problem.discount_rate
     if not len(x):
@@ -63,14 +61,14 @@ def boundary(problem: Problem, points: Boundary, jet: Jet) -> Residual:
     held = (worst > 0) | trapped
     residual, by_value, by_gradient = worst * held, rho * held, -f * held[:, None]
     if len(rows := np.flatnonzero(points.ending)):
-        gap, scales = np.zeros(len(x)), problem.scales
-        rate = np.where(trapped, 1 / scales.timescale, FIRM * scales.speed)
-        gap[rows] = rate[rows] * (v[rows] - problem.payout(x[rows]))
+        gap = np.zeros(len(x))
+        rates = np.where(trapped, forced, rate)
+        gap[rows] = rates[rows] * (v[rows] - problem.payout(x[rows]))
         ends = points.terminal | points.ending & (trapped | (gap < residual))
         if len(rows := np.flatnonzero(ends & ~points.terminal & ~trapped & (gap < 0))):
             out = points.normal[rows] / problem.domain.half
             ends[rows] = (_best(problem, x[rows], out, paid=0)[0] * out).sum(1) > 0
-        residual, by_value = np.where(ends, gap, residual), np.where(ends, rate, by_value)
+        residual, by_value = np.where(ends, gap, residual), np.where(ends, rates, by_value)
         by_gradient[ends] = 0
     return Residual(residual, Jet(by_value, by_gradient, 0))
 

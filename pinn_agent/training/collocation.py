@@ -88,7 +88,10 @@ class CollocationTrainer(Trainer):
         gradients = pullback(by)
         if len((points := Boundary(*edge)).x):
             on_edge, pullback = network.first_order(points.x)
-            residual = boundary(problem, points, on_edge)
+            # Unless V = R is firm, a smooth solution that misses an exit is a local minimum. But
+            # where the state is forced out V may jump, and firmness would bend it all around.
+            rates = 5 * problem.scales.speed, 1 / problem.scales.timescale
+            residual = boundary(problem, points, on_edge, *rates)
             breach = float(np.mean(residual.value**2))
             more = pullback(residual.pull(2 * settings.boundary_weight * residual.value / len(x)))
             gradients = [a + b for a, b in zip(gradients, more, strict=True)]

@@ -26,7 +26,7 @@ PROGRESS = 0.01  # the least gain in the validation return that counts, in sprea
 MAX_NOISE = 0.1  # in one step, in half-widths of the box
 POLISHES = 30, 90  # rounds
 # Relative residuals: the median above which V is too rough to polish, and the mean that is enough.
-ROUGH, EXACT = 0.1, 4e-4
+ROUGH, EXACT = 0.1, 0.01
 ATTEMPTS = 3  # each twice as long as the last, and ending with steps half as long
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ctrl_envs.control.greedy import greedy
+from ctrl_envs.control.greedy import act, greedy
 from ctrl_envs.control.validation import PUSH, shortfalls, starts, trial, validate
 from ctrl_envs.model.checks import Array
 from ctrl_envs.model.survey import Survey
@@ -13,7 +13,7 @@ from pinn_agent.networks.value import ValueNetwork, Weights
 
 RELAPSE = 0.001  # the least loss in the return that counts, in spreads of V
 TRADE = 0.03  # the return that is worth giving up, for each unit by which V's error falls
-SLACK = 1e-3  # in the network's output: about the error of a fine run itself
+SLACK = 1.5e-3  # in spreads of V: what a polish may lose near kinks for its gains elsewhere
 
 
 class Hearing(NamedTuple):
@@ -48,11 +48,15 @@ class Judge:
         self.baseline: Hearing | None = None
 
     def hear(self, dt: float | None = None) -> Hearing:
-        """The network is judged on V alone, without the controller's escape from a stall."""
-        network, problem, spread = self.network, self.survey.problem, self.network.spread
-        returns, penalties, perfect = validate(
-            self.survey, lambda x, dt: greedy(problem, x, *network.forward(x), dt)[0], dt
-        )
+        """Without a dt, V is judged alone, with none of the controller's refinements."""
+        network, survey, spread = self.network, self.survey, self.network.spread
+
+        def policy(x: Array, interval: float) -> Array:
+            if dt:
+                return act(survey, network.forward, x, interval)
+            return greedy(survey.problem, x, *network.forward(x), interval)[0]
+
+        returns, penalties, perfect = validate(survey, policy, dt)
         values, safe = network(self.starts)[0], returns[penalties < PUSH * spread]
         span = max(np.ptp(safe) if len(safe) else 0, spread)
         gap = float(shortfalls(values - returns, penalties, span).mean())
@@ -81,12 +85,12 @@ class Judge:
 
     def review_polish(self) -> Hearing | None:
         """Keep the network if it earns as much as the baseline, and V foretells that no worse."""
-        old, new, y = self.baseline, self.hear_finely(), self.network.output_for
+        old, new = self.baseline, self.hear_finely()
         assert old
         safe = self._safe(np.maximum(old.penalties, new.penalties))
-        # Medians, since one start that sits on a kink can stall and outweigh the rest.
-        before, after = (np.median(abs(y(h.values) - y(h.returns))[safe]) for h in (old, new))
-        if not self.holds_up(new, old) or after > 1.2 * before + SLACK:
+        # Not means, since one start that sits on a kink can outweigh the rest.
+        before, after = (np.quantile(abs(h.values - h.returns)[safe], 0.9) for h in (old, new))
+        if not self.holds_up(new, old) or after > 1.2 * before + SLACK * self.network.spread:
             return None
         self.baseline, self.record = new, None
         return self.review()

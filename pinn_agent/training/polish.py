@@ -69,7 +69,7 @@ def gradients(survey: Survey, network: ValueNetwork, batch: Batch) -> tuple[Metr
     inner, outer, fixed = map(Jet, np.split(jet.value, ends), np.split(jet.gradient, ends), [0] * 3)
     parts = [
         interior(problem, x, inner, 0),
-        boundary(problem, points, outer),
+        boundary(problem, points, outer, 2 * rate, 2 * rate),
         Residual(rate * (fixed.value - values), Jet(np.full(len(held), rate), 0 * held, 0)),
     ]
     residual = Residual.joined(parts)
