@@ -48,17 +48,15 @@ def lifetimes(
     longest = min(HORIZON / rho if rho else math.inf, problem.horizon or math.inf)
     limit *= 10 if problem.horizon else 1  # what happens near it matters, however far off it is
     windows = math.ceil(min(longest / dt, limit) / WINDOW)
-    rows = np.arange(len(x))
+    rows, for_ever = np.arange(len(x)), math.inf if rho else problem.duration
     for window in range(windows):
         began, live, low, high = x, np.ones(len(x), bool), x, x
         earned, lost, rate, drain = np.zeros((4, len(x)))
         for k in range(window * WINDOW, (window + 1) * WINDOW):
             move = step(problem, x, pilot(x, rows, k * dt), dt, method)
             weight = live * math.exp(-rho * k * dt)
-            earned, lost = (
-                earned + weight * move.discounted(rho),
-                lost + weight * move.landing.penalty,
-            )
+            earned += weight * move.discounted(rho)
+            lost += weight * move.landing.penalty
             rate, drain = rate + move.rate, drain + move.landing.penalty / dt
             x = np.where(live[:, None], move.landing.x, x)
             low, high, live = np.minimum(low, x), np.maximum(high, x), live & ~move.landing.ended
@@ -66,24 +64,17 @@ def lifetimes(
                 break
         time = (window + 1) * WINDOW * dt
         moved = abs(domain.between(began, x) / domain.half).max(1) / (WINDOW * dt)
-        over = (
-            ~live
-            | (moved * problem.scales.timescale < settled) & (window > 0)
-            | (window == windows - 1)
-        )
-        left = (
-            problem.horizon - x[:, -1] if problem.horizon else math.inf if rho else problem.duration
-        )
+        still = (moved * problem.scales.timescale < settled) & (window > 0)
+        over = ~live | still | (window == windows - 1)
+        left = problem.horizon - x[:, -1] if problem.horizon else for_ever
         tail = (live & over) * math.exp(-rho * time) * annuity(rho, left) / WINDOW
         out.returns[rows] += earned + tail * (rate - drain)
         if problem.horizon and (cut := live & over).any():
             final = np.column_stack([x[cut, :-1], np.full(cut.sum(), problem.horizon)])
             out.returns[rows[cut]] += np.exp(-rho * (time + left))[cut] * problem.payout(final)
         out.penalties[rows] += lost + tail * drain
-        out.low[rows], out.high[rows] = (
-            np.minimum(out.low[rows], low),
-            np.maximum(out.high[rows], high),
-        )
+        out.low[rows] = np.minimum(out.low[rows], low)
+        out.high[rows] = np.maximum(out.high[rows], high)
         rows, x = rows[~over], np.asfortranarray(x[~over])
         if not len(rows):
             break

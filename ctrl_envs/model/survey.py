@@ -4,12 +4,11 @@ import copy
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from ctrl_envs.model.checks import Array
-from ctrl_envs.model.controls import FiniteControls
+from ctrl_envs.model.peaks import best_controls, climb, reach
 from ctrl_envs.model.problem import Problem
 from ctrl_envs.model.scales import CROSSINGS
 
@@ -17,8 +16,8 @@ PROBES, PEAKS = 4096, 64
 FROM_START, FROM_PEAKS = 0.3, 0.4  # shares of births; the rest are anywhere in the box
 STRIDE = 0.05  # half-widths of the box that a typical state moves in a step
 COARSE = 0.03  # and beyond which V is not linear enough to steer by
-FINEST = 0.1  # the least refinement
 SOFTENING = 0.03  # and in the time to which stiff modes are slowed
+FINEST = 0.1  # the least refinement
 
 
 class Survey:
@@ -44,9 +43,9 @@ class Survey:
         problem, scales, rng = self.problem, problem.scales, np.random.default_rng(0)
         # Starts come first so that they win ties: a flat reward has no peaks of its own.
         x = np.concatenate([problem.sample_starts(rng, PEAKS), problem.sample(rng, PROBES)])
-        u, rates = self._best_controls(x)
+        u, rates = best_controls(problem, x)
         best = np.argsort(-rates, kind="stable")[:PEAKS]
-        self.peaks, u, heights = self._climb(problem.r, x[best], u[best], rng)
+        self.peaks, u, heights = climb(problem, problem.r, x[best], u[best], rng)
         self.best_rate, self._summits = float(heights.max()), (self.peaks, u)
         self._shortfall = self.best_rate - float(rates.mean())
         if problem.target:
@@ -102,7 +101,8 @@ class Survey:
     @functools.cached_property
     def _steadiest(self) -> tuple[Array, Array]:
         """States that earn most while hardly moving, and the rates that they earn."""
-        x, _, steady = self._climb(self._steady_rate, *self._summits, np.random.default_rng(0))
+        rng = np.random.default_rng(0)
+        x, _, steady = climb(self.problem, self._steady_rate, *self._summits, rng)
         return x, np.where(self.problem.is_over(x), -np.inf, steady)
 
     @functools.cached_property
@@ -135,13 +135,8 @@ class Survey:
 
     def _falls_by(self, share: float, average: Callable[..., Array]) -> float:
         """How far from a peak, in half-widths, the best rate has lost this share of its lead."""
-        domain, radii = self.problem.domain, np.append(0, np.geomspace(0.001, 1, 31))
-        ways = np.random.default_rng(0).standard_normal(self.peaks.shape)
-        ways *= domain.half / np.linalg.norm(ways, axis=1, keepdims=True)
-        x = domain.confine(self.peaks + radii[:, None, None] * ways).reshape(-1, domain.size)
-        rates = self._best_controls(x)[1].reshape(len(radii), -1)
-        enough = share * max(self._shortfall, 1e-6 * np.ptp(self.problem.scales.rates))
-        return float(radii[average(rates[0] - rates, 1) > enough].min(initial=1))
+        lead = max(self._shortfall, 1e-6 * np.ptp(self.problem.scales.rates))
+        return reach(self.problem, self.peaks, share * lead, average)
 
     def _without_discount(self) -> None:
         """Make the problem well posed, or say why it cannot be."""
@@ -151,11 +146,7 @@ class Survey:
             self._adopt(problem.less(self.best_rate))
             self.best_rate = 0.0
         elif not problem.can_end or (self.best_rate > self._slack and len(self._equilibria)):
-            held = (
-                "can be earned for ever"
-                if problem.can_end
-                else "cannot be held at any state of rest"
-            )
+            held = "can be earned for ever" if problem.can_end else "cannot be held at rest"
             raise ValueError(
                 f"with discount_rate=0 the return is infinite: the best reward rate, "
                 f"{self.best_rate:.3g}, {held}. Give a discount_rate or a horizon"
@@ -189,38 +180,8 @@ class Survey:
         whole = self.top - min(scales.rates[0] * self.memory, low)
         self.spread = float(max(running * (running > self.rounding), ending) or whole or 1)
 
-    def _best_controls(self, x: Array) -> tuple[Array, Array]:
-        def rates(u: Array, rows: Any) -> Array:
-            flat = self.problem.r(np.tile(x[rows], (len(u), 1)), u.reshape(-1, u.shape[-1]))
-            return flat.reshape(u.shape[:2])
-
-        return self.problem.control_set.maximise(rates, len(x), self.problem.scales.form)
-
     def _steady_rate(self, x: Array, u: Array) -> Array:
         """The reward rate, less a penalty that is zero only at rest."""
         problem, scales = self.problem, self.problem.scales
         motion = ((problem.f(x, u) / self._paces) ** 2).sum(1)
         return problem.r(x, u) - (np.ptp(scales.rates) or abs(scales.rates[0]) or 1) * motion
-
-    def _climb(
-        self, height: Callable[[Array, Array], Array], x: Array, u: Array, rng: np.random.Generator
-    ) -> tuple[Array, Array, Array]:
-        """Raise each pair of state and control by random steps, whose size adapts."""
-        problem, controls = self.problem, self.problem.control_set
-        finite = isinstance(controls, FiniteControls)
-        heights, radius = height(x, u), np.full((len(x), 1), 0.1)
-        for _ in range(60 * min(x.shape[1] + u.shape[1] * (not finite), 10)):
-            # Some coordinates stay put, or one that is at a kink or a bound would block the rest.
-            steps = radius * rng.standard_normal((len(x), x.shape[1] + u.shape[1]))
-            steps *= rng.random(steps.shape) < 0.5
-            y = problem.domain.confine(x + steps[:, : x.shape[1]] * problem.domain.half)
-            if finite:
-                v = np.where(rng.random(radius.shape) < 0.1, controls.sample(rng, len(x)), u)
-            else:
-                v = u + steps[:, x.shape[1] :] * (controls.high - controls.low) / 2
-                v = v.clip(controls.low, controls.high)
-            new = height(y, v)
-            up = ((new > heights) & ~problem.is_taken(y))[:, None]
-            x, u, heights = np.where(up, y, x), np.where(up, v, u), np.where(up[:, 0], new, heights)
-            radius = np.minimum(radius * np.where(up, 1.5, 0.88), 0.5)
-        return x, u, heights

@@ -79,18 +79,16 @@ class IntegralTrainer(Trainer):
         returns, reliance = lambda_returns(paths)
         order = self.rng.permutation(returns.size)
         x = paths.x.reshape(len(order), -1)[order]
+        laplacian = network.second_order(x[:64], self.lengths)[0].laplacian
         self.metrics |= {
             "train/learning_rate": self.settings.learning_rate * schedule.rate,
             "loss/integral_residual": float(np.mean((returns - paths.value) ** 2)),
             "loss/pointwise_residual": float(np.mean(paths.residual**2)),
-            "curvature": float(
-                np.mean(network.second_order(x[:64], self.lengths)[0].laplacian ** 2)
-            ),
+            "curvature": float(np.mean(laplacian**2)),
         }
         if schedule.polishes:
-            return polish.batches(
-                self.judge, x, UPDATES_PER_ROUND, len(schedule.polishes) > 1, self.rng
-            )
+            focus = len(schedule.polishes) > 1
+            return polish.batches(self.judge, x, UPDATES_PER_ROUND, focus, self.rng)
         returns = self._level(paths, returns, reliance)
         if not schedule.explored:
             self._rescale()

@@ -33,9 +33,8 @@ def breach(problem, x, v, slope):
     side, domain = int(x > problem.domain.middle[0]), problem.domain
     kinds = (mask[side] for mask in (domain.terminal, domain.endings, domain.walls))
     point = Boundary(np.array([[x]], float), np.array([[2.0 * side - 1]]), *kinds)
-    return boundary(
-        problem, point, Jet(np.array([v], float), np.array([[slope]], float), 0), 1
-    ).value[0]
+    jet = Jet(np.array([v], float), np.array([[slope]], float), 0)
+    return boundary(problem, point, jet, 1, 1).value[0]
 
 
 def test_the_defaults_are_the_papers():
