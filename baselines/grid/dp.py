@@ -33,7 +33,7 @@ class GridDP(GreedyController):
     Args:
         env: An env id, an env or a `Problem`.
         nodes: On each axis: one count, or one for each. By default about 200 in two dimensions
-            and 32 in four.
+            and 32 in four, and more for a small goal.
         tolerance: Stop once V is provably this close to the scheme's exact solution on this
             grid. By default, 1e-4 of V's range.
         control_points: How many values of each continuous control the scheme tries. By default
@@ -58,7 +58,7 @@ class GridDP(GreedyController):
         super().__init__(as_problem(self.env), self._interpolate)
         self.observation_space = self.problem.domain.space()
         self.action_space = self.problem.control_set.space()
-        self.mesh = Mesh(self.problem.domain, nodes)
+        self.mesh = Mesh(self.problem.domain, nodes, self.survey.refinement**-0.5)
         self.tolerance = None if tolerance is None else positive("tolerance", tolerance)
         if control_points is None:
             # The error falls with the square of this count, so a root keeps pace with the grid.

@@ -13,11 +13,12 @@ from ctrl_envs.model.domain import Domain
 class Mesh:
     """Nodes are numbered in C order. An angle has no node at +π, which is the one at -π."""
 
-    def __init__(self, domain: Domain, nodes: Any = None) -> None:
+    def __init__(self, domain: Domain, nodes: Any = None, detail: float = 1) -> None:
+        """`detail` multiplies the default number of nodes on each axis, within a million in all."""
         n = domain.size
         if nodes is None:
             # About 200² in two dimensions and 32⁴ in four, with a node at the middle of each axis.
-            count = min(min(1600 * 5**n, 1.1e6) ** (1 / n), 1000)
+            count = min(min(1600 * (5 * detail) ** n, 1.1e6) ** (1 / n), 1000)
             nodes = 2 * max(round(count / 2), 1) + ~domain.periodic
         if np.ndim(nodes) and len(nodes) != n:
             raise ValueError(f"nodes must be one count, or one for each of {n} axes; got {nodes}")

@@ -40,8 +40,9 @@ class Case(NamedTuple):
         if rough.any():
             found["kink"] = gaps[rough].max()
         if self.control:
-            exact = self.control(x[~rough])
-            found["control"] = (abs(agent.control(x[~rough]) - exact) / np.ptp(exact, axis=0)).max()
+            x = x[~rough & ~self.problem.is_over(x)]
+            exact = self.control(x)
+            found["control"] = (abs(agent.control(x) - exact) / np.ptp(exact, axis=0)).max()
         return {name: float(error) for name, error in found.items()}
 
 
