@@ -77,9 +77,7 @@ def ablation_jobs() -> dict[tuple[str, str, float | None, int], Job]:
         for seed in range(SEEDS if not paper else 5 if task == PAPER_TASKS[0] else 1):
             settings = paper | {"seed": seed} | ({} if epsilon is None else {"epsilon": epsilon})
             jobs[task, agent, epsilon, seed] = (
-                job(agent, task, settings)
-                if task
-                else _line_job(agent, epsilon, seed)
+                job(agent, task, settings) if task else _line_job(agent, epsilon, seed)
             )
     return jobs
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from ctrl_envs.control.validation import TOLERANCE
 from ctrl_envs.model.checks import Array
 from ctrl_envs.model.survey import Survey
 from pinn_agent.arrays import like
@@ -17,7 +16,7 @@ from pinn_agent.settings import Settings
 from pinn_agent.training import polish
 from pinn_agent.training.optimisers import Soap
 from pinn_agent.training.schedule import CHECK_EVERY, Schedule
-from pinn_agent.training.trainer import Batch, Metrics, Trainer
+from pinn_agent.training.trainer import TOLERANCE, Batch, Metrics, Trainer
 
 BATCH = 256
 UPDATES_PER_ROUND = WALKERS * STEPS // BATCH
@@ -139,7 +138,8 @@ class IntegralTrainer(Trainer):
             self._forget_moments()
             return
         # A polished V may well be more accurate than the runs that it would be matched to.
-        if judge.gap > TOLERANCE / (3 if helped or polishes[1:] else 30):
+        close = TOLERANCE if self.schedule.solved else 0.01 if helped or polishes[1:] else 0.001
+        if judge.gap > close:
             judge.calibrate()
         if not self.converged and self.attempt + 1 < ATTEMPTS:
             self._begin_attempt(self.attempt + 1)

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from ctrl_envs.control.validation import TOLERANCE
 from ctrl_envs.model.checks import Array, not_negative
 from ctrl_envs.model.survey import Survey
 from pinn_agent.arrays import like, to_numpy
@@ -21,6 +20,8 @@ from pinn_agent.training.optimisers import Adam
 Batch = list[Array]
 Metrics = dict[str, float]
 
+# On the gap from V to its returns. `check` allows less, but of the range over the whole box.
+TOLERANCE = 0.04
 INITIAL_GAP = 0.4  # how far below the top V begins, in spreads
 
 
