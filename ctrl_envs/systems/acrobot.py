@@ -51,7 +51,7 @@ class Acrobot(System):
         det = d11 * d22 - d12**2
         return w1, w2, (d22 * torque1 - d12 * torque2) / det, (d11 * torque2 - d12 * torque1) / det
 
-    def reward(self, x: Any, u: Any, xp: ModuleType) -> Any:
+    def rate(self, x: Any, u: Any, xp: ModuleType) -> Any:
         a1, a2, w1, w2 = x
         l1, l2 = self.length1, self.length2
         across = l1 * xp.sin(a1) + l2 * xp.sin(a1 + a2)

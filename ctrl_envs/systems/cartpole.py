@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ctrl_envs.drawing.canvas import Canvas
 
 NEAR_ZERO = (-0.05, 0.05)
+NEAR_HANGING = (math.pi - 0.05, math.pi + 0.05)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,13 +42,13 @@ class CartPole(System):
         alpha = (self.gravity * sin - push * cos) / (4 / 3 * length - lever * cos**2)
         return omega, alpha, v, push - lever * alpha * cos
 
-    def reward(self, x: Any, u: Any, xp: ModuleType) -> Any:
+    def rate(self, x: Any, u: Any, xp: ModuleType) -> Any:
         return 1 + 0 * u[0]
 
     def draw(self, canvas: "Canvas", x: Array, u: Array) -> None:
         theta, _, y, _ = x
         size = 2 * self.half_length
-        left, right = -self.high[2] if self.low is None else self.low[2], self.high[2]
+        left, right = self.lows[2], self.high[2]
         canvas.view(max(1.3 * size, 0.75 * max(-left, right)))
         canvas.rail(left, right)
         canvas.cart((y, 0))
@@ -60,9 +61,9 @@ class CartPoleSwingUp(CartPole):
     """Swing the pole up from hanging, and balance it over the middle of the track."""
 
     high: Sequence[float] = (math.pi, 10, 5, 5)
-    start: Sequence[Sequence[float]] = ((math.pi - 0.05, math.pi + 0.05), *(NEAR_ZERO,) * 3)
+    start: Sequence[Sequence[float]] = (NEAR_HANGING, *(NEAR_ZERO,) * 3)
 
-    def reward(self, x: Any, u: Any, xp: ModuleType) -> Any:
+    def rate(self, x: Any, u: Any, xp: ModuleType) -> Any:
         theta, omega, y, v = x
         length = self.half_length
         miss = (y + length * xp.sin(theta)) ** 2 + (length * (xp.cos(theta) - 1)) ** 2

@@ -34,7 +34,7 @@ class Pendulum(System):
         weight = self.mass * self.gravity * self.length / 2
         return omega, (weight * xp.sin(theta) + u[0]) / inertia
 
-    def reward(self, x: Any, u: Any, xp: ModuleType) -> Any:
+    def rate(self, x: Any, u: Any, xp: ModuleType) -> Any:
         theta, omega = x
         return xp.exp(2 * (xp.cos(theta) - 1) - 0.01 * omega**2) - 0.01 * u[0] ** 2
 

@@ -38,7 +38,7 @@ class RocketCar(System):
     def dynamics(self, x: Any, u: Any, xp: ModuleType) -> tuple[Any, ...]:
         return x[1], u[0]
 
-    def reward(self, x: Any, u: Any, xp: ModuleType) -> Any:
+    def rate(self, x: Any, u: Any, xp: ModuleType) -> Any:
         return 0 * u[0] - 1
 
     def parts(self) -> dict[str, Any]:
@@ -48,7 +48,7 @@ class RocketCar(System):
         return np.hypot(x[:, 0], x[:, 1]) - self.radius
 
     def draw(self, canvas: "Canvas", x: Array, u: Array) -> None:
-        left, right = -self.high[0] if self.low is None else self.low[0], self.high[0]
+        left, right = self.lows[0], self.high[0]
         canvas.view(0.8 * max(-left, right))
         canvas.rail(left, right)
         canvas.cart((x[0], 0))

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args, get_origin
 
 import numpy as np
 
@@ -33,7 +33,6 @@ class System(ABC):
     names: ClassVar[tuple[str, ...]]  # of the state's coordinates
     angles: ClassVar[tuple[int, ...]]
     positives: ClassVar[tuple[str, ...]]  # parameters that the equations divide by
-    edge: ClassVar[Edge] = "exit"
 
     high: Sequence[float]
     low: Sequence[float] | None = None
@@ -55,23 +54,39 @@ class System(ABC):
                 if value not in (True, False):
                     raise ValueError(f"{name} must be True or False, got {value!r}")
                 value = bool(value)
+            elif get_origin(field.type) is Literal:
+                if not isinstance(value, str) or value not in get_args(field.type):
+                    raise ValueError(f"{name} must be one of {get_args(field.type)}, got {value!r}")
             elif value is not None:
                 value = finite_array(name, value).tolist()
                 if np.shape(value)[:1] != (len(self.names),):
                     raise ValueError(f"{name} needs an entry for each of {self.names}, got {value}")
             object.__setattr__(self, name, value)
 
+    @property
+    def lows(self) -> Sequence[float]:
+        return [-high for high in self.high] if self.low is None else self.low
+
+    @property
+    def edge(self) -> Edge:
+        return "exit"
+
     @abstractmethod
     def dynamics(self, x: Any, u: Any, xp: ModuleType) -> tuple[Any, ...]:
         """The components of f from those of x and u, with `sin` and the rest taken from xp."""
 
     @abstractmethod
-    def reward(self, x: Any, u: Any, xp: ModuleType) -> Any:
+    def rate(self, x: Any, u: Any, xp: ModuleType) -> Any:
         """r, in the same way."""
 
     @abstractmethod
     def draw(self, canvas: "Canvas", x: Array, u: Array) -> None:
         """Paint one state and control."""
+
+    def controls(self) -> list[Interval | Choices]:
+        """The axes of U."""
+        top = self.max_control
+        return [Interval(-top, top) if self.continuous else Choices([-top, 0, top])]
 
     def parts(self) -> dict[str, Any]:
         """Any further arguments of the `Problem`."""
@@ -88,24 +103,22 @@ class System(ABC):
         """The reward rate, (B,), from NumPy arrays or torch tensors."""
         xp = _namespace(x)
         if xp is math:
-            return np.array([self.reward(x[0].tolist(), u[0].tolist(), math)])
-        return self.reward(x.T, u.T, xp)
+            return np.array([self.rate(x[0].tolist(), u[0].tolist(), math)])
+        return self.rate(x.T, u.T, xp)
 
     def problem(self) -> Problem:
-        lows = [-high for high in self.high] if self.low is None else self.low
-        states = [self._axis(i, *ends) for i, ends in enumerate(zip(lows, self.high, strict=True))]
+        states = [self._axis(i, self.lows[i], high) for i, high in enumerate(self.high)]
         start = np.array(self.start)
         default: Any = self.__dataclass_fields__["start"].default
         if np.array_equal(start, default):  # narrower bounds narrow the default starts
             for pair, axis in zip(start, states, strict=True):
                 if isinstance(axis, Interval) and pair[0] < axis.high and axis.low < pair[1]:
                     pair[:] = pair.clip(axis.low, axis.high)
-        top = self.max_control
         return Problem(
             dynamics=self.f,
             reward=self.r,
             states=states,
-            controls=[Interval(-top, top) if self.continuous else Choices([-top, 0, top])],
+            controls=self.controls(),
             discount_rate=self.discount_rate,
             start=start.tolist(),
             dt=self.dt,

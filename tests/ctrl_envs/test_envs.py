@@ -17,14 +17,18 @@ from tests.support import line, run_episode
 PENDULUM = "Pendulum-CT-v0"
 
 
-@pytest.mark.parametrize("continuous", [False, True])
-@pytest.mark.parametrize("task", TASKS)
-def test_both_checkers_pass(task, continuous):
+@pytest.mark.parametrize(
+    ("task", "options"),
+    [(task, {}) for task in TASKS]
+    + [(task, {"continuous": True}) for task, system in TASKS.items() if not system.continuous]
+    + [(task, {"reward": "quadratic"}) for task in TASKS if "Quadrotor" in task],
+)
+def test_both_checkers_pass(task, options):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         warnings.filterwarnings("ignore", ".*symmetric and normalized")  # controls keep their units
-        check_env(gym.make(task, continuous=continuous).unwrapped)
-        sb3_check_env(gym.make(task, continuous=continuous).unwrapped)
+        check_env(gym.make(task, **options).unwrapped)
+        sb3_check_env(gym.make(task, **options).unwrapped)
 
 
 def test_options_reach_the_problem():

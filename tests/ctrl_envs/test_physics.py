@@ -75,7 +75,8 @@ def test_an_idle_swing_up_scores_the_papers_91():
 @pytest.mark.parametrize("task", TASKS)
 def test_floats_numpy_and_torch_agree(task):
     system, rng = TASKS[task](), np.random.default_rng(0)
-    x, u = system.problem().domain.sample(rng, 5), rng.uniform(-2, 2, (5, 1))
+    problem = system.problem()
+    x, u = problem.domain.sample(rng, 5), rng.uniform(-2, 2, (5, problem.control_set.size))
     for function in (system.f, system.r):
         expected = function(x, u)
         assert_allclose(function(torch.tensor(x), torch.tensor(u)), expected)
