@@ -88,7 +88,11 @@ class HJBPINN(GreedyController, BaseAlgorithm):
         self._trainer = TRAINERS[settings.method](self.survey, settings, self.seed, self.device)
         # The acting copy is float64, so that an answer does not depend on the batch it came in.
         self.policy = ValueNetwork(self.survey, settings, cpu, torch.float64)
+        self.policy.register_load_state_dict_post_hook(self._retrace)
         self.policy.set_weights(self._trainer.network.weights())
+
+    def _retrace(self, *_: Any) -> None:
+        self._programs = {}
 
     def _evaluate(self, x: Array) -> tuple[Array, Array]:
         return self.policy.forward(x)
@@ -142,7 +146,7 @@ class HJBPINN(GreedyController, BaseAlgorithm):
         log_interval = None if log_interval is None else whole("log_interval", log_interval)
         if self.finished and limit:
             trainer.restart()
-        done = 0
+        done, watched = 0, callback is not None
         expected = trainer.updates_left if total_timesteps is None else int(limit)
         total_timesteps, callback = self._begin(
             expected, callback, reset_num_timesteps, tb_log_name
@@ -154,7 +158,9 @@ class HJBPINN(GreedyController, BaseAlgorithm):
                 callback.on_training_start(locals(), globals())
                 while not self.finished and done < limit and time.monotonic() < deadline:
                     metrics = trainer.update()
-                    self.policy.follow(trainer.network)
+                    self._programs = None  # tracing after each update would not pay
+                    if watched or metrics:
+                        self.policy.follow(trainer.network)
                     self.num_timesteps, done = self.num_timesteps + 1, done + 1
                     if metrics:
                         notes = {

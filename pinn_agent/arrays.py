@@ -3,17 +3,11 @@
 On matrices this small NumPy is the faster of the two, because each call costs less.
 """
 
-from types import ModuleType
 from typing import Any
 
-import numpy as np
 import torch
 
 from ctrl_envs.model.checks import Array
-
-
-def namespace(array: Any) -> ModuleType:
-    return torch if isinstance(array, torch.Tensor) else np
 
 
 def view(tensor: torch.Tensor) -> Any:
@@ -21,8 +15,8 @@ def view(tensor: torch.Tensor) -> Any:
     return tensor.detach().numpy() if tensor.is_cpu else tensor.detach()
 
 
-def like(model: Any, array: Array) -> Any:
-    """A NumPy array with the kind, dtype and device of `model`."""
+def like(model: Any, array: Any) -> Any:
+    """An array with the kind, dtype and device of `model`."""
     if isinstance(model, torch.Tensor):
         return torch.as_tensor(array, dtype=model.dtype, device=model.device)
     return array.astype(model.dtype, copy=False)

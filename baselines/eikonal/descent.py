@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from baselines.jit import kernel
+from ctrl_envs.jit import kernel
 from ctrl_envs.model.checks import Array
 
 

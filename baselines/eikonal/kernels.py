@@ -16,7 +16,7 @@ from numpy import inf
 from numpy import uint64 as u  # unsigned indices spare numba its check for negative ones
 
 from baselines.eikonal.grid import Grid
-from baselines.jit import kernel
+from ctrl_envs.jit import kernel
 from ctrl_envs.model.checks import Array
 
 # For code that allocates nothing. Counting references to each array, at each node, would take ten

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from baselines.grid.mesh import Mesh
-from baselines.grid.scheme import Scheme, control_count
+from baselines.grid.scheme import Scheme, control_count, corner_count
 from baselines.grid.table import Table, bytes_needed
 from baselines.memory import check_memory
 from ctrl_envs import GreedyController
@@ -103,6 +103,7 @@ class GridDP(GreedyController):
             return self
         if self._table is None:
             self._check_memory()
+            self.scheme.problem.recheck()
             self._table = Table(self.scheme)
         with ProgressBar(progress_bar, None, "sweep") as bar:
             if self._table.build(deadline):
@@ -146,7 +147,7 @@ class GridDP(GreedyController):
         return self.mesh.interpolate(self._values, x)
 
     def _check_memory(self) -> None:
-        needed = bytes_needed(self.mesh, self._controls)
+        needed = bytes_needed(self.mesh, self._controls, corner_count(self.problem))
         check_memory(self.mesh.shape, needed, "Use fewer nodes or control_points, or HJBPINN")
 
     def save(self, path: File) -> None:

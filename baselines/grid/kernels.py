@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from baselines.jit import kernel
+from ctrl_envs.jit import kernel
 from ctrl_envs.model.checks import Array
 
 

@@ -5,19 +5,24 @@
 Here η is where u takes the node ξ in a time τ, and λ are η's barycentric coordinates in the
 simplex (ξ_0, ..., ξ_n) around it. τ is proportional to the spacing, which is what makes V
 converge to the viscosity solution.
+
+With k noises, the right-hand side is the mean over the 2k points η ± √(kτ) σ_j, which have the
+diffusion's mean and covariance (Camilli and Falcone 1995).
 """
 
 import itertools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from baselines.grid.mesh import Mesh
 from ctrl_envs import Problem
 from ctrl_envs.model.checks import Array
-from ctrl_envs.model.controls import FiniteControls
-from ctrl_envs.model.integrate import MIDPOINT, step
+from ctrl_envs.model.controls import FiniteControls, on_pairs
+from ctrl_envs.model.integrate import MIDPOINT, Step, drift, step
+from ctrl_envs.model.landing import land
 from ctrl_envs.model.survey import Survey
+from ctrl_envs.tracing import fused
 
 LEAST_DISCOUNT = 1e-5  # in the time that crossing half the box takes
 REACH = 3.0  # cells crossed in a step: fewer blur V more, and more hold the control too long
@@ -29,10 +34,15 @@ def control_count(problem: Problem, points: int) -> int:
     return len(controls.table) if isinstance(controls, FiniteControls) else points**controls.size
 
 
+def corner_count(problem: Problem) -> int:
+    """How many nodes one transition leads to."""
+    return (problem.domain.size + 1) * max(2 * problem.noises, 1)
+
+
 class Transition(NamedTuple):
     gain: Array  # the reward over τ, (B,)
     leak: Array  # 1 - exp(-ρτ), or 1 if the episode ends
-    vertices: Array  # (B, n + 1)
+    vertices: Array  # (B, corners)
     weights: Array  # λ, discounted
 
 
@@ -57,28 +67,55 @@ class Scheme:
 
     def durations(self, x: Array) -> Array:
         """τ at each state, (B,). A slow state takes the τ of a typical one."""
-        k = len(self.controls)
-        f = self.problem.f(x.T.repeat(k, 1).T, np.tile(self.controls, (len(x), 1)))
-        cells_per_second = abs(f / self.mesh.spacing).max(1).reshape(-1, k).max(1)
-        return REACH / np.maximum(cells_per_second, self._typical)
+        k, problem, spacing = len(self.controls), self.problem, self.mesh.spacing
+        xs, us = x.T.repeat(k, 1).T, np.tile(self.controls, (len(x), 1))
+        cells_per_second = abs(problem.f(xs, us) / spacing).max(1).reshape(-1, k).max(1)
+        tau = REACH / np.maximum(cells_per_second, self._typical)
+        if problem.diffusion:  # a move that overshoots a boundary would have the wrong variance
+            room = np.maximum(problem.domain.clearance(x).min(0), spacing)
+            for region in problem.regions:
+                distance = abs(region(x) / region.normal(x)[1])[:, None] * problem.domain.half
+                room = np.minimum(room, np.maximum(distance, spacing))
+            reach = problem.noises * (problem.sigma(xs, us) ** 2).max(2).reshape(len(x), k, -1).max(
+                1
+            )
+            tau = 1 / np.maximum(1 / tau, (reach / room**2).max(1))
+        return tau
 
     def transition(self, x: Array, u: Array, tau: Array) -> Transition:
-        rho, move = self.rho, step(self.problem, x, u, tau, MIDPOINT)
-        leak = np.where(move.landing.ended, 1, -np.expm1(-rho * tau))
-        vertices, weights = self.mesh.simplices(move.landing.x)
-        return Transition(move.discounted(rho), leak, vertices, weights * (1 - leak)[:, None])
+        moves, outcomes = _moves(self.problem, x, u, tau), []
+        for move in moves:
+            leak = np.where(move.landing.ended, 1, -np.expm1(-self.rho * tau))
+            vertices, weights = self.mesh.simplices(move.landing.x)
+            outcomes.append(
+                (move.discounted(self.rho), leak, vertices, weights * (1 - leak)[:, None])
+            )
+        if len(moves) == 1:
+            return Transition(*outcomes[0])
+        gains, leaks, corners, shares = zip(*outcomes, strict=True)
+        return Transition(
+            np.mean(gains, 0), np.mean(leaks, 0), np.hstack(corners), np.hstack(shares) / len(moves)
+        )
 
     def policy(self, values: Array, x: Array, dt: float) -> Array:
         """The maximising control, over all of U.
 
         On a coarse grid this beats following V's gradient, which interpolation has blurred.
         """
-        tau = np.maximum(self.durations(x), dt)
 
-        def q(u: Array, rows: Any) -> Array:
-            k, flat = len(u), u.reshape(-1, u.shape[-1])
-            xs, taus = np.tile(x[rows], (k, 1)), np.tile(tau[rows], k)
-            gain, _, vertices, weights = self.transition(xs, flat, taus)
-            return (gain + np.einsum("ij,ij->i", values[vertices], weights)).reshape(k, -1)
+        def q(x: Array, u: Array, tau: Array) -> Array:
+            gain, _, vertices, weights = self.transition(x, u, tau)
+            return gain + np.einsum("ij,ij->i", values[vertices], weights)
 
-        return self.problem.control_set.maximise(q, len(x))[0]
+        objective = on_pairs(q, x, np.maximum(self.durations(x), dt))
+        return self.problem.control_set.maximise(objective, len(x))[0]
+
+
+@fused
+def _moves(problem: Problem, x: Array, u: Array, tau: Array) -> tuple[Step, ...]:
+    """The equally likely outcomes of holding u for a time τ."""
+    if not problem.diffusion:
+        return (step(problem, x, u, tau, MIDPOINT),)
+    free, rate = drift(problem, x, u, tau, MIDPOINT)
+    shocks = np.moveaxis(problem.sigma(x, u), 2, 0) * np.sqrt(problem.noises * tau)[:, None]
+    return tuple(Step(land(problem, x, free + shock), rate, tau) for shock in (*shocks, *-shocks))

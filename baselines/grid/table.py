@@ -10,16 +10,16 @@ import numpy as np
 
 from baselines.grid.kernels import sweep
 from baselines.grid.mesh import Mesh
-from baselines.grid.scheme import Scheme
+from baselines.grid.scheme import Scheme, corner_count
 from ctrl_envs.model.checks import Array
 
 CHUNK = 8192  # transitions built at a time
 BLOCKS = 8  # fixed, so that the result does not depend on the number of threads
 
 
-def bytes_needed(mesh: Mesh, controls: int) -> int:
+def bytes_needed(mesh: Mesh, controls: int, corners: int) -> int:
     """Three copies of V, and the arrays of `Table`."""
-    return mesh.size * (24 + controls * (8 * (mesh.domain.size + 1) + 20))
+    return mesh.size * (24 + controls * (8 * corners + 20))
 
 
 class Table:
@@ -27,7 +27,7 @@ class Table:
 
     def __init__(self, scheme: Scheme) -> None:
         self.scheme, self.controls, mesh = scheme, scheme.controls, scheme.mesh
-        shape, corners = (mesh.size, len(self.controls)), mesh.domain.size + 1
+        shape, corners = (mesh.size, len(self.controls)), corner_count(scheme.problem)
         self.vertices = np.empty((*shape, corners), np.uint32)
         self.weights = np.empty((*shape, corners), np.float32)  # λ, discounted
         self.gains = np.empty(shape)

@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from baselines.jit import kernel
+from ctrl_envs.jit import kernel
 from ctrl_envs.model.checks import Array
 
 BLOCK = 4096  # states at a time, so that their rewards stay in the cache from action to action

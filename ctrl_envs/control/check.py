@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ctrl_envs.control.greedy import greedy
+from ctrl_envs.control.greedy import greedy, sense
 from ctrl_envs.control.lifetime import HORIZON, Lifetimes, lifetimes
 from ctrl_envs.control.report import Finding, Report
 from ctrl_envs.control.validation import PUSH, borderline, shortfalls
@@ -20,6 +20,8 @@ STARTS, MAX_STARTS = 96, 10_000
 ELSEWHERE = 32  # runs from all over the box, which set the range of V
 STEPS, MAX_STEPS = 600, 3000  # that runs should take, and may take if they need finer ones
 SETTLED = 0.01
+REPEATS, NOISY_STARTS = 8, 32  # with noise: runs from each start, and starts by default
+LUCK = 2  # standard errors that are allowed for
 # A detour holds one control for this many crossings of half the box, then follows the controller.
 DETOURS = 0.1, 0.3, 1, 2.5, np.inf
 GAINS = 0.7, 1.4  # a perturbed controller acts on this multiple of ∇V
@@ -29,14 +31,15 @@ def check(controller: "GreedyController", reference: Any, starts: Any, tolerance
     """See `GreedyController.check`."""
     survey, rng = controller.survey, np.random.default_rng(0).spawn(2)[1]
     problem, tolerance = survey.plant, positive("tolerance", tolerance)
-    x = problem.sample_starts(rng, STARTS) if starts is None else problem.domain.as_starts(starts)
+    count = NOISY_STARTS if problem.diffusion else STARTS
+    x = problem.sample_starts(rng, count) if starts is None else problem.domain.as_starts(starts)
     if not 0 < len(x) <= MAX_STARTS:
         raise ValueError(f"check takes from 1 to {MAX_STARTS} starts, got {len(x)}")
     values, theirs = controller.value(x), None if reference is None else _values(reference, x)
     fine = min(survey.h * survey.refinement / 2, HORIZON * survey.memory / STEPS)
     dt = max(problem.dt, fine)
     with threadpool_limits(1, "blas"):
-        runs, others = _run(controller, x, dt, rng)
+        runs, errors, others = _run(controller, x, dt, rng)
     own, rivals = runs.rows(0), runs.rows(slice(1, None))
 
     returns, penalties = (
@@ -55,16 +58,21 @@ def check(controller: "GreedyController", reference: Any, starts: Any, tolerance
         ok = bool(mean <= limit and tail <= 3 * limit)
         return Finding(name, ok, text if ok else f"{text}; most at {_show(x[shares.argmax()])}")
 
-    regret = np.maximum(rivals.returns.max(0) - own.returns, 0)
+    miss = np.maximum(abs(problem.sign * values - own.returns) - LUCK * errors[0], 0)
+    regret = (rivals.returns - own.returns - LUCK * np.hypot(errors[0], errors[1:])).max(0)
     findings = [
+        judge("value", "V differs from the return by", miss, tolerance),
         judge(
-            "value", "V differs from the return by", problem.sign * values - own.returns, tolerance
+            "policy", "a detour or another gain earns more by", np.maximum(regret, 0), tolerance / 2
         ),
-        judge("policy", "a detour or another gain earns more by", regret, tolerance / 2),
     ]
     if theirs is not None:
         findings.append(judge("reference", "V differs from it by", values - theirs, tolerance))
     findings += _constraints(controller, x, own, pushes & ~doomed, doomed)
+    if problem.diffusion:
+        text = f"each return is the mean of {REPEATS} runs. {LUCK} standard errors are allowed for,"
+        text += f" which is {LUCK * errors[0].mean() / span:.2%} of V's range on average"
+        findings.append(Finding("noise", None, text))
     if problem.discount_rate != controller.problem.discount_rate:
         text = (
             f"waiting is free, so the rate {problem.discount_rate:.3g} was used to make it finish"
@@ -75,8 +83,10 @@ def check(controller: "GreedyController", reference: Any, starts: Any, tolerance
 
 def _run(
     controller: "GreedyController", x: Array, dt: float, rng: np.random.Generator
-) -> tuple[Lifetimes, Lifetimes]:
-    """From x, the controller and then its rivals, (policies, B); and the controller elsewhere."""
+) -> tuple[Lifetimes, Array, Lifetimes]:
+    """From x, the controller and then its rivals, (policies, B), and their returns' standard
+    errors; and the controller elsewhere.
+    """
     survey, controls, domain = (
         controller.survey,
         controller.problem.control_set,
@@ -89,24 +99,32 @@ def _run(
     policies = [(gain, detours[0], 0.0) for gain in (1, *GAINS, 0)]
     policies += [(1, u, time / survey.speed) for u, time in zip(detours, DETOURS * 3, strict=False)]
     gains, held, until = map(np.array, zip(*policies, strict=True))
-    count = len(policies) * len(x)
+    repeats = REPEATS if survey.problem.diffusion else 1
+    count = repeats * len(policies) * len(x)
 
     def pilot(y: Array, rows: Array, t: float) -> Array:
-        which = np.where(rows < count, rows // len(x), 0)
+        which = np.where(rows < count, rows // len(x) % len(policies), 0)
         u, gain = held[which, rows % len(x)], gains[which, None]
         if (own := which == 0).any():
             u[own] = controller.act(np.asfortranarray(y[own]), dt)
         if (other := ~own & (t >= until[which])).any():
             y, gain = np.asfortranarray(y[other]), gain[other]
-            v, grad = controller.value_function(y)
+            v, grad, hessian = sense(survey.problem, controller.value_function, y)
             # With no use for V, a rival only heads for the middle, which shows what is not doomed.
             inwards = 100 * survey.spread * ~domain.periodic * (domain.middle - y) / domain.half**2
-            u[other] = greedy(survey.problem, y, v, np.where(gain, gain * grad, inwards), dt)[0]
+            grad = np.where(gain, gain * grad, inwards)
+            u[other] = greedy(survey.problem, y, v, grad, hessian, dt)[0]
         return u
 
-    starts = np.concatenate([np.tile(x, (len(policies), 1)), survey.problem.sample(rng, ELSEWHERE)])
-    runs = lifetimes(survey.plant, pilot, starts, dt, MAX_STEPS, RK4, SETTLED)
-    return runs.rows(np.arange(count).reshape(-1, len(x))), runs.rows(slice(count, None))
+    starts = np.concatenate(
+        [np.tile(x, (count // len(x), 1)), survey.problem.sample(rng, ELSEWHERE)]
+    )
+    runs = lifetimes(
+        survey.plant, pilot, starts, dt, MAX_STEPS, RK4, SETTLED, controller.value_function
+    )
+    returns, penalties, low, high = runs.rows(np.arange(count).reshape(repeats, -1, len(x)))
+    typical = Lifetimes(returns.mean(0), penalties.mean(0), np.median(low, 0), np.median(high, 0))
+    return typical, returns.std(0) / max(repeats - 1, 1) ** 0.5, runs.rows(slice(count, None))
 
 
 def _constraints(

@@ -1,23 +1,27 @@
 """The greedy controller: the calls that every agent with a value function shares."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ctrl_envs.control.check import check
-from ctrl_envs.control.greedy import ValueFunction, act, greedy
+from ctrl_envs.control.greedy import act, greedy
 from ctrl_envs.control.report import Report
 from ctrl_envs.control.rollout import Trajectory, simulate
 from ctrl_envs.control.validation import TOLERANCE
 from ctrl_envs.model.checks import Array, positive
+from ctrl_envs.model.curvature import ValueFunction, hessian_of
 from ctrl_envs.model.problem import Problem
 from ctrl_envs.model.survey import Survey
+from ctrl_envs.tracing import Program, Untraceable, where_needed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 CHUNK = 512  # states at a time: this bounds memory, and stays in the cache
+MAX_PROGRAMS = 16  # a caller whose dt never repeats would otherwise pay for a trace at each call
 
 
 def query(problem: Problem, given: Any, answer: Callable[[Array], Array]) -> Array:
@@ -42,21 +46,23 @@ class GreedyController:
     def __init__(self, problem: Problem, value_function: ValueFunction) -> None:
         self.problem, self.value_function = problem, value_function
         self.survey = Survey(problem)
+        # For one state at a time. A solver sets this to {} whenever its V has stopped changing.
+        self._programs: dict[tuple, Program | None] | None = None
 
     def value(self, x: Any) -> Array:
         """V(x), the discounted return from x, or for `cost=` the cost-to-go."""
-        return self.problem.sign * query(self.problem, x, self._value)
+        return self.problem.sign * self._ask(x, self._value)
 
     def gradient(self, x: Any) -> Array:
         """∇V(x), in the problem's units."""
-        return self.problem.sign * query(self.problem, x, lambda x: self.value_function(x)[1])
+        return self.problem.sign * self._ask(x, self._gradient)
 
     def control(self, x: Any) -> Array:
         """The greedy control u, (m,) or (B, m), in the problem's units."""
-        return query(self.problem, x, self.act)
+        return self._ask(x, self.act)
 
     def residual(self, x: Any) -> Array:
-        """ρV - max_u [r + ∇V·f]. It is zero for the true V, and for wrong solutions too."""
+        """ρV - max_u [r + ∇V·f + ½ tr(σσᵀ∇²V)]. It is zero for the true V, and for wrong solutions too."""
         return self.problem.sign * query(self.problem, x, self._residual)
 
     def predict(
@@ -72,16 +78,23 @@ class GreedyController:
         `dt` is how long it will be held, by default the problem's. It matters near an edge,
         and when the state moves far in that time.
         """
-        dt = None if dt is None else positive("dt", dt)
-        to_actions = self.problem.control_set.to_actions
-        action = query(self.problem, observation, lambda x: to_actions(self.act(x, dt)))
-        return np.asarray(action), state
+        action = self._ask(observation, self._action, None if dt is None else positive("dt", dt))
+        return np.asarray(action, self.problem.control_set.dtype, "C"), state
 
     def simulate(
-        self, x: Any, duration: float | None = None, dt: float | None = None
+        self,
+        x: Any,
+        duration: float | None = None,
+        dt: float | None = None,
+        seed: int | None = None,
     ) -> Trajectory:
-        """Run from the state x, by default for an episode at the problem's control interval."""
-        return simulate(self.problem, self.act, x, duration, dt)
+        """Run from the state x, by default for an episode at the problem's control interval.
+
+        `seed` fixes any noise.
+        """
+        return simulate(
+            self.problem, lambda x, dt: self._ask(x, self.act, dt), x, duration, dt, seed
+        )
 
     def check(
         self, reference: Any = None, starts: Any = None, tolerance: float = TOLERANCE
@@ -90,7 +103,7 @@ class GreedyController:
 
         Args:
             reference: Another solver, or a function of a batch of states, whose V should agree.
-            starts: The states to run from, (B, n). By default, 96 of the problem's own starts.
+            starts: The states to run from, (B, n). By default, some of the problem's own starts.
             tolerance: On the mean error in V, as a share of V's range.
         """
         return check(self, reference, starts, tolerance)
@@ -110,12 +123,42 @@ class GreedyController:
         """`control` with no checks, for a float64 batch in the box and a control interval dt."""
         return act(self.survey, self.value_function, x, dt or self.problem.dt)
 
+    def _action(self, x: Array, dt: float | None = None) -> Array:
+        return self.problem.control_set.encode(self.act(x, dt))
+
     def _value(self, x: Array) -> Array:
-        v, over = self.value_function(x)[0].copy(), self.problem.is_over(x)
-        v[over] = self.problem.payout(x[over])  # V may jump there, which no approximation shows
-        return v
+        v, over = self.value_function(x)[0], self.problem.is_over(x)
+        # V may jump where the episode is over, which no approximation shows.
+        return where_needed(over, self.problem.payout, x, otherwise=v)
+
+    def _gradient(self, x: Array) -> Array:
+        return self.value_function(x)[1]
 
     def _residual(self, x: Array) -> Array:
         problem, (v, grad) = self.survey.problem, self.value_function(x)
-        residual = problem.discount_rate * v - greedy(problem, x, v, grad, problem.dt)[1]
+        hessian = hessian_of(problem, self.value_function, x) if problem.diffusion else None
+        residual = problem.discount_rate * v - greedy(problem, x, v, grad, hessian, problem.dt)[1]
         return residual * ~problem.is_over(x)
+
+    def _ask(self, given: Any, answer: Callable[..., Array], *options: Any) -> Array:
+        """`query`, in a single call of the machine if that can be done."""
+        problem, x, n = self.problem, given, self.problem.domain.size
+        if self._programs is not None and problem.traceable:
+            if type(x) is not np.ndarray or x.dtype.kind != "f":
+                x, batched = problem.domain.as_states(given)
+                x = x if batched else x[0]
+            if x.shape in ((n,), (1, n)) and (program := self._program(answer, options)):
+                if found := program(x.reshape(1, n)):
+                    return found[0] if x.ndim == 2 else found[0][0]
+        return query(problem, given, lambda x: answer(x, *options))
+
+    def _program(self, answer: Callable[..., Array], options: tuple) -> Program | None:
+        programs, key, domain = self._programs, (answer.__name__, options), self.problem.domain
+        assert programs is not None
+        if key not in programs and len(programs) < MAX_PROGRAMS:
+            programs[key] = None
+            with suppress(Untraceable):  # the sum makes it refuse a state that is not finite
+                programs[key] = Program(
+                    lambda x: (answer(domain.confine(x), *options), x.sum(1)), [(domain.size,)]
+                )
+        return programs.get(key)

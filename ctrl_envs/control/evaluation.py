@@ -21,7 +21,7 @@ def evaluate(agent: Any, env: ProblemLike, episodes: int = 100, seed: int = 0) -
             the control interval too if it has a `dt` parameter.
         env: An env id, an env or a `Problem`.
         episodes: How many, up to a million.
-        seed: Fixes the starts, which are then the same for every agent.
+        seed: Fixes the starts and any noise, which are then the same for every agent.
     """
     problem, episodes = as_problem(env), whole("episodes", episodes)
     if episodes > MAX_EPISODES:
@@ -38,6 +38,7 @@ def evaluate(agent: Any, env: ProblemLike, episodes: int = 100, seed: int = 0) -
             memory.update(state=state, episode_start=np.zeros(episodes, bool))
         return problem.control_set.from_actions(action, (episodes,))
 
-    starts = problem.sample_starts(np.random.default_rng(whole("seed", seed, 0)), episodes)
+    rng = np.random.default_rng(whole("seed", seed, 0))
+    starts = problem.sample_starts(rng, episodes)
     with threadpool_limits(1, "blas"):  # on matrices this small, threads only get in the way
-        return rollout(problem, policy, starts, problem.dt, problem.steps)
+        return rollout(problem, policy, starts, problem.dt, problem.steps, rng)

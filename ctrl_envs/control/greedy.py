@@ -1,73 +1,106 @@
 """The control that maximises the Hamiltonian."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ctrl_envs.control.hamiltonian import hamiltonian, patience, stalling, with_edges
 from ctrl_envs.model.checks import Array
-from ctrl_envs.model.integrate import MIDPOINT, annuity, in_contact, land, step
+from ctrl_envs.model.controls import ContinuousControls, best_of, on_pairs
+from ctrl_envs.model.curvature import ValueFunction, covariance, hessian_of
+from ctrl_envs.model.integrate import MIDPOINT, annuity, step
 from ctrl_envs.model.problem import Problem
+from ctrl_envs.model.search import CLOSED, Form
 from ctrl_envs.model.survey import Survey
+from ctrl_envs.tracing import fused, is_traced, where_needed
 
-# V and ∇V on a batch of states in the box: (B, n) -> (B,) and (B, n).
-ValueFunction = Callable[[Array], tuple[Array, Array]]
-
-STILL, SHORTFALL = 0.03, 0.05  # as shares of a typical speed, and of the rewards' range
+STIR = 0.1  # of the controls' range: enough to stop standing still
 
 
 def act(survey: Survey, value: ValueFunction, x: Array, dt: float) -> Array:
     """The controls to hold for a time dt."""
     if dt > survey.longest_hold:
         return look_ahead(survey.plant, value, x, dt)
-    return greedy(survey.problem, x, *value(x), dt, restless=True)[0]
+    return greedy(survey.problem, x, *sense(survey.problem, value, x), dt, True)[0]
 
 
-def pairs(x: Array, candidates: Array) -> tuple[Array, Array]:
-    """B states and their candidate controls, (K, B, m), as one batch of K × B."""
-    return np.concatenate([x.T] * len(candidates), 1).T, candidates.reshape(-1, candidates.shape[2])
+def sense(problem: Problem, value: ValueFunction, x: Array) -> tuple[Array, Array, Array | None]:
+    """What the control depends on: V, ∇V and, only if it changes the noise, ∇²V."""
+    return *value(x), hessian_of(problem, value, x) if problem.scales.steers_noise else None
 
 
+@fused
 def greedy(
-    problem: Problem, x: Array, v: Array, grad: Array, h: float, restless: bool = False
+    problem: Problem, x: Array, v: Array, p: Array, hessian: Any, h: float, restless: bool = False
 ) -> tuple[Array, Array]:
-    """Maximise H(u) = r(x, u) + ∇V·f(x, u), allowing for the edges within a time h.
+    """Maximise the Hamiltonian, allowing for the edges within a time h.
 
     Args:
         x: States in the box, (B, n).
-        v: V there, (B,).
-        grad: ∇V there, (B, n).
+        v, p, hessian: V and its derivatives there, as from `sense`.
         h: How long the control will be held.
         restless: Never stand still where that plainly earns less than V. A smooth V rounds off
             the kink where two routes part, such as at the bottom of a swing. Its slope there is
             too small to pay for any effort, and a system started on the kink would never leave.
 
     Returns:
-        The controls, (B, m), and their H, (B,), which is ρV where V solves the HJB equation.
+        The controls, (B, m), and their Hamiltonian, (B,). It is ρV where V solves the HJB equation.
     """
-    domain, rho = problem.domain, problem.discount_rate
-    patience = _patience(problem, h)
+    controls, form = problem.control_set, problem.scales.form
+    objective = on_pairs(lambda *a: with_edges(problem, *a, h, restless), x, v, p, hessian)
+    if form not in CLOSED:
+        return _checked(x, *controls.maximise(objective, len(x), form))
+    u = _closed_form(problem, x, p)
+    candidates = [u, *_near_edges(problem, x, u, p, h)]
+    if restless:
+        stirs = STIR * (controls.high - controls.low) * np.array([[1], [-1]])
+        candidates += [(u + stir).clip(controls.low, controls.high) for stir in stirs]
+    return _checked(x, *best_of(objective, np.stack(candidates)))
 
-    def hamiltonian(candidates: Array, batch: Any) -> Array:
-        (k, count, _), (xs, us) = candidates.shape, pairs(x[batch], candidates)
-        f, r, values, slopes = problem.f(xs, us), problem.r(xs, us), v[batch], grad[batch]
-        scores = r + (f.T.reshape(-1, k, count) * slopes.T[:, None]).sum(0).ravel()
-        if restless:
-            scores -= _stalling(problem, f, scores - rho * np.tile(values, k))
-        ahead = xs + h * f
-        if problem.horizon:  # it comes whatever the control, so it is no edge to steer by
-            xs[:, -1] = ahead[:, -1] = xs[:, -1].clip(1e-6 * h, (1 - 1e-6) * problem.horizon)
-        rows = np.flatnonzero(in_contact(problem, ahead))
-        if len(rows):
-            xs, ahead, own = xs[rows], ahead[rows], rows % count
-            y, _, ended, payout, penalty = land(problem, xs, ahead)
-            # An ending swaps V for the payout, and an edge that holds takes back part of the move.
-            rise = (slopes[own] * domain.between(np.where(ended[:, None], xs, ahead), y)).sum(1)
-            swap = (payout - values[own] - rise) / patience
-            scores[rows] += np.where(ended, swap, rise / h) - penalty / h
-        return scores.reshape(k, count)
 
-    return _checked(x, *problem.control_set.maximise(hamiltonian, len(x), problem.scales.form))
+def _closed_form(problem: Problem, x: Array, p: Array) -> Array:
+    objective = on_pairs(partial(hamiltonian, problem), x, p, None)
+    return problem.control_set.maximise(objective, len(x), problem.scales.form)[0]
+
+
+def _near_edges(problem: Problem, x: Array, u: Array, p: Array, h: float) -> tuple[Array, ...]:
+    """The controls that may beat the closed form u where some control would cross a boundary.
+
+    Across one, the score is again a quadratic, with ∇V tilted along the normal. So the best
+    control is the peak of such a piece, or else lies on the seam and just reaches the boundary.
+    """
+    domain, half = problem.domain, problem.domain.half
+    f, reach = problem.f(x, u), h * problem.scales.steering / half
+    ahead = x + h * f
+    side, axis = np.nonzero(~domain.periodic & (reach > 0) & np.ones((2, 1), bool))
+    if not len(axis) and not problem.regions:
+        return ()
+    # For each boundary: how far inside it u leads, its outward normal, and how far steering reaches.
+    gaps = [*(domain.clearance(ahead)[side, :, axis] / half[axis, None])]
+    normals = [*(np.eye(domain.size)[axis].T * (2 * side - 1)).T]
+    reaches = [*reach[axis]]
+    for region in problem.regions:
+        normal, slope = region.normal(inside := domain.confine(ahead))
+        gaps, normals = [*gaps, region(inside) / slope], [*normals, -normal]
+        reaches.append(abs(normal) @ reach)
+    levels = np.stack(gaps)
+    crossed = (levels < 0).any(0)
+    met = np.stack([g < np.where(crossed, 0, r) for g, r in zip(gaps, reaches, strict=True)])
+    outward = sum(m[:, None] * normal for m, normal in zip(met, normals, strict=True))
+
+    def rivals(*rows: Array) -> tuple[Array, ...]:
+        x, u, p, f, out, gap = rows
+        along = (p * half * out).sum(1) / np.maximum((out * out).sum(1), 1e-300)
+        sliding = _closed_form(problem, x, p - along[:, None] * out / half)
+        toll = np.where(gap < 0, -1.0, 1.0) * problem.scales.wall_penalty
+        far = _closed_form(problem, x, p + toll[:, None] * out / half)
+        swing = h * ((problem.f(x, far) - f) * out / half).sum(1)
+        share = abs(gap) / np.maximum(abs(swing), 1e-300) * (1 + 1e-6) + 1e-9  # just past the seam
+        return sliding, u + np.minimum(share, 1)[:, None] * (far - u), far
+
+    given = x, u, p, f, outward, (met * levels).sum(0)
+    return where_needed(met.any(0), rivals, *given, otherwise=(u, u, u))
 
 
 def look_ahead(problem: Problem, value: ValueFunction, x: Array, dt: float) -> Array:
@@ -75,43 +108,34 @@ def look_ahead(problem: Problem, value: ValueFunction, x: Array, dt: float) -> A
 
     Following ∇V for a long interval overshoots, and with a high gain is unstable. This is not.
     """
-    rho, v = problem.discount_rate, value(x)[0]
+    controls, rho = problem.control_set, problem.discount_rate
 
-    def advantage(candidates: Array, batch: Any) -> Array:
-        xs, us = pairs(x[batch], candidates)
-        move = step(problem, xs, us, dt, MIDPOINT)
+    def advantage(x: Array, u: Array, v: Array, hessian: Array | None) -> Array:
+        move = step(problem, x, u, dt, MIDPOINT)
         y, share, ended, payout, penalty = move.landing
         time, after = annuity(rho, share * dt), value(y)[0]
-        after = after + ended * (payout - after) * dt / _patience(problem, dt)
-        worth = time * move.rate + (1 - rho * time) * after - penalty
-        rate = (worth - np.tile(v[batch], len(candidates))) / dt
-        rate -= _stalling(problem, problem.domain.between(xs, y) / dt, rate)
-        return rate.reshape(candidates.shape[:2])
+        after = after + ended * (payout - after) * dt / patience(problem, dt)
+        rate = (time * move.rate + (1 - rho * time) * after - penalty - v) / dt
+        if hessian is not None:
+            return rate + (covariance(problem, x, u) * hessian).sum((1, 2))
+        return rate - (not problem.diffusion) * stalling(
+            problem, problem.domain.between(x, y) / dt, rate
+        )
 
-    return _checked(x, *problem.control_set.maximise(advantage, len(x)))[0]
-
-
-def _patience(problem: Problem, dt: float) -> float:
-    """How long an ending is weighed against V for.
-
-    Over one short control interval, the least overestimate of V would keep the controller from
-    ever taking an exit.
-    """
-    return max(dt, 0.05 / problem.scales.speed)
-
-
-def _stalling(problem: Problem, f: Array, advantage: Array) -> Array:
-    """A penalty on standing still where that earns less than V, at the rate `advantage`."""
-    scales = problem.scales
-    span, still = (
-        scales.rates[1] - scales.rates[0],
-        abs(f / problem.domain.half).max(1) < STILL * scales.speed,
-    )
-    return span * (still & (advantage < -SHORTFALL * span))
+    v, _, hessian = sense(problem, value, x)
+    objective = on_pairs(advantage, x, v, hessian)
+    if (
+        isinstance(controls, ContinuousControls)
+        and controls.size > 1
+        and problem.scales.form in CLOSED
+    ):
+        return _checked(x, *controls.close_in(objective, len(x)))[0]
+    form: Form = "additive" if problem.scales.form == "additive" else "general"
+    return _checked(x, *controls.maximise(objective, len(x), form))[0]
 
 
 def _checked(x: Array, u: Array, best: Array) -> tuple[Array, Array]:
-    if not np.isfinite(best.sum()):
+    if not is_traced(x) and not np.isfinite(best.sum()):
         state = x[np.isfinite(best).argmin()]
         raise ValueError(f"the dynamics, the reward or V gives NaN or infinity at x = {state}")
     return u, best

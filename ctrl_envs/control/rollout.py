@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctrl_envs.model.checks import Array, positive
-from ctrl_envs.model.integrate import RK4, Method, Step, step
+from ctrl_envs.model.checks import Array, positive, whole
+from ctrl_envs.model.integrate import RK4, Step, draw_noise, step
 from ctrl_envs.model.problem import Problem
 
 if TYPE_CHECKING:
@@ -58,13 +58,14 @@ class Trajectory:
 
 
 def _steps(
-    problem: Problem, policy: Policy, x: Array, dt: float, count: int, method: Method
+    problem: Problem, policy: Policy, x: Array, dt: float, count: int, rng: np.random.Generator
 ) -> Iterator[tuple[Array, Array, Step]]:
     """Yields who is still running, their controls and their step. Finished episodes stand still."""
     running = np.ones(len(x), bool)
+    problem.recheck()
     for _ in range(count):
         u = policy(x, dt)
-        result = step(problem, x, u, dt, method)
+        result = step(problem, x, u, dt, RK4, draw_noise(problem, rng, len(x)))
         yield running, u, result
         x = np.where(running[:, None], result.landing.x, x)
         running = running & ~result.landing.ended
@@ -73,13 +74,13 @@ def _steps(
 
 
 def rollout(
-    problem: Problem, policy: Policy, x: Array, dt: float, count: int, method: Method = RK4
+    problem: Problem, policy: Policy, x: Array, dt: float, count: int, rng: np.random.Generator
 ) -> Evaluation:
     """Run an episode of `count` steps from each of the states x."""
     rho = problem.discount_rate
     # Sums are in steps rather than in time, so that a perfect score is not lost to rounding.
     rates, discounted, steps = np.zeros((3, len(x)))
-    for k, (running, _, result) in enumerate(_steps(problem, policy, x, dt, count, method)):
+    for k, (running, _, result) in enumerate(_steps(problem, policy, x, dt, count, rng)):
         rates += running * result.reward / dt
         discounted += running * np.exp(-rho * k * dt) * result.discounted(rho)
         steps += running * result.landing.share
@@ -87,7 +88,12 @@ def rollout(
 
 
 def simulate(
-    problem: Problem, policy: Policy, start: Any, duration: float | None, dt: float | None
+    problem: Problem,
+    policy: Policy,
+    start: Any,
+    duration: float | None,
+    dt: float | None,
+    seed: int | None,
 ) -> Trajectory:
     """Record one episode from the state `start`."""
     dt = problem.dt if dt is None else positive("dt", dt)
@@ -97,7 +103,8 @@ def simulate(
         raise ValueError(f"simulate starts from one state, got {len(x)}")
     times, states, controls = [0.0], [x[0]], []
     count = max(round(duration / dt), 1)
-    for k, (_, u, result) in enumerate(_steps(problem, policy, x, dt, count, RK4)):
+    rng = np.random.default_rng(None if seed is None else whole("seed", seed, 0))
+    for k, (_, u, result) in enumerate(_steps(problem, policy, x, dt, count, rng)):
         times.append((k + result.landing.share[0]) * dt)
         states.append(result.landing.x[0])
         controls.append(u[0])

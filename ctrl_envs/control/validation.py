@@ -8,6 +8,7 @@ import numpy as np
 from ctrl_envs.control.lifetime import HORIZON, lifetimes
 from ctrl_envs.control.rollout import Policy
 from ctrl_envs.model.checks import Array
+from ctrl_envs.model.curvature import ValueFunction
 from ctrl_envs.model.survey import Survey
 
 STARTS, STEPS = 64, 500
@@ -41,16 +42,20 @@ def borderline(doomed: Array) -> int:
     return math.ceil(doomed.sum() / 12)
 
 
-def validate(survey: Survey, policy: Policy, dt: float | None = None) -> Verdict:
+def validate(
+    survey: Survey, policy: Policy, dt: float | None = None, value: ValueFunction | None = None
+) -> Verdict:
     """By default, dt is as fine as can be afforded, and no coarser than the survey's finest."""
     problem, rho = survey.plant, survey.plant.discount_rate
     finest = survey.h * survey.refinement
     interval = dt or min(finest, max(problem.dt, HORIZON * survey.memory / STEPS))
     limit = round(3 * STEPS * min(max(finest / interval, 1), 4))  # shorter steps get as far
-    runs = lifetimes(problem, lambda x, *_: policy(x, interval), starts(survey), interval, limit)
+    runs = lifetimes(
+        problem, lambda x, *_: policy(x, interval), starts(survey), interval, limit, value=value
+    )
     # Where ending can pay more than staying, the ceiling is not known.
     known = rho > 0 and survey.top <= survey.best_rate / rho + survey.rounding
-    known &= not problem.horizon and not any(problem.scales.payouts)
+    known &= not problem.horizon and not problem.diffusion and not any(problem.scales.payouts)
     perfect = known and runs.returns.mean() >= survey.top - 1000 * survey.rounding
     return Verdict(runs.returns, runs.penalties, bool(perfect))
 

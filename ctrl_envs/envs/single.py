@@ -7,8 +7,9 @@ import numpy as np
 
 from ctrl_envs.envs.base import ProblemView
 from ctrl_envs.model.checks import Array
-from ctrl_envs.model.integrate import step
+from ctrl_envs.model.integrate import RK4, draw_noise, step
 from ctrl_envs.model.problem import Problem
+from ctrl_envs.tracing import fused
 
 if TYPE_CHECKING:
     from ctrl_envs.drawing.window import Window
@@ -53,14 +54,16 @@ class ControlEnv(ProblemView, gym.Env[Array, Any]):
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         problem = self.problem
         u = problem.control_set.from_actions(action)
-        result = step(problem, self.state[None], u[None], problem.dt)
-        self._x, self._u, self._steps = result.landing.x[0], u, self._steps + 1
+        if not self.recipe:  # a user's functions may read something that has changed
+            problem.recheck()
+        noise = draw_noise(problem, self.np_random, 1)
+        found = _outcome(problem, self.state[None], u[None], noise)[0]
+        self._x, self._u, self._steps = found[3:], u, self._steps + 1
         if self.render_mode == "human":
             self.render()
-        terminated = bool(result.landing.ended[0])
-        truncated = self._steps >= problem.steps and not terminated
-        info = {"wall_penalty": float(result.landing.penalty[0])}
-        return self.state, float(result.reward[0]), terminated, truncated, info
+        reward, ended, penalty = found[:3].tolist()
+        truncated = self._steps >= problem.steps and not ended
+        return self._x.copy(), reward, bool(ended), truncated, {"wall_penalty": penalty}
 
     def render(self) -> Any:
         if self.render_mode is None:
@@ -82,3 +85,10 @@ class ControlEnv(ProblemView, gym.Env[Array, Any]):
         if self._window:
             self._window.close()
             self._window = None
+
+
+@fused
+def _outcome(problem: Problem, x: Array, u: Array, noise: Array | None) -> Array:
+    """The reward, the ending, the penalty and the state, as one array since that is quickest."""
+    move = step(problem, x, u, problem.dt, RK4, noise)
+    return np.column_stack([move.reward, move.landing.ended, move.landing.penalty, move.landing.x])

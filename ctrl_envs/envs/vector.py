@@ -9,7 +9,7 @@ from gymnasium.vector.utils import batch_space
 
 from ctrl_envs.envs.base import ProblemView
 from ctrl_envs.model.checks import Array, whole
-from ctrl_envs.model.integrate import step
+from ctrl_envs.model.integrate import RK4, draw_noise, step
 from ctrl_envs.model.problem import Problem
 
 
@@ -59,7 +59,10 @@ class ControlVectorEnv(ProblemView, VectorEnv[Array, Array, Array]):
         if not self._started.all() or (self._mode is AutoresetMode.DISABLED and stale.any()):
             raise gym.error.ResetNeeded("call reset() first: an episode is over or has not begun")
         self._u = problem.control_set.from_actions(actions, (self.num_envs,))
-        result = step(problem, self._x, self._u, problem.dt)
+        if not self.recipe:  # a user's functions may read something that has changed
+            problem.recheck()
+        noise = draw_noise(problem, self.np_random, self.num_envs)
+        result = step(problem, self._x, self._u, problem.dt, RK4, noise)
         self._x, self._steps = result.landing.x, self._steps + 1
         live = ~stale  # in the default mode, the step after an ending is spent on the reset
         terminated = result.landing.ended & live

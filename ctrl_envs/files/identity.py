@@ -9,6 +9,7 @@ from ctrl_envs.envs.single import ControlEnv
 from ctrl_envs.files.archive import File, intact, read_archive
 from ctrl_envs.model.checks import Array
 from ctrl_envs.model.controls import FiniteControls
+from ctrl_envs.model.curvature import covariance
 from ctrl_envs.model.problem import Problem
 from ctrl_envs.model.survey import Survey
 
@@ -25,7 +26,7 @@ def describe(env: Any, survey: Survey) -> dict[str, Any]:
     ends = problem.sample_endings(rng, SAMPLES)
     return {
         "recipe": recipe_of(env),
-        "shape": _shape(problem),
+        "shape": _shape(problem, survey),
         "points": [x, u, ends],
         "samples": _samples(problem, x, u, ends),
     }
@@ -59,7 +60,7 @@ def read_agent(file: File, kind: str, env: ProblemLike | None) -> tuple[dict[str
     return saved, env
 
 
-def _shape(problem: Problem) -> dict[str, Any]:
+def _shape(problem: Problem, survey: Survey | None = None) -> dict[str, Any]:
     domain, controls = problem.domain, problem.control_set
     allowed = {"low": controls.low.tolist(), "high": controls.high.tolist()}
     if isinstance(controls, FiniteControls):
@@ -69,9 +70,9 @@ def _shape(problem: Problem) -> dict[str, Any]:
         "edges": domain.edges.T.tolist(),
         "controls": allowed,
         # With none of its own, one may be taken from the duration.
-        "discount rate": problem.discount_rate or Survey(problem).plant.discount_rate,
+        "discount rate": problem.discount_rate or (survey or Survey(problem)).plant.discount_rate,
         "objective": "reward" if problem.sign > 0 else "cost",
-        "sets": [name for name in ("target", "obstacle") if getattr(problem, name)],
+        "sets": [name for name in ("target", "obstacle", "diffusion") if getattr(problem, name)],
     }
 
 
@@ -80,5 +81,6 @@ def _samples(problem: Problem, x: Array, u: Array, ends: Array) -> dict[str, Arr
         "dynamics": problem.f(x, u),
         "reward": problem.r(x, u),
         "exit reward": problem.payout(ends),
+        **({"diffusion": covariance(problem, x, u)} if problem.diffusion else {}),
         **{name: f(x) for name in ("target", "obstacle") if (f := getattr(problem, name))},
     }

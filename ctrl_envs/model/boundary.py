@@ -30,7 +30,7 @@ def sample_boundary(
     """
     domain = problem.domain
     faces = np.argwhere((domain.edges != "periodic") & (padded | ~domain.open))
-    regions = [region for region in (problem.target, problem.obstacle) if region]
+    regions = problem.regions
     pieces = len(faces) + len(regions)
     which = rng.integers(pieces, size=count) if pieces else np.zeros(0, int)
     x = problem.sample(rng, len(which))

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,49 @@ from gymnasium import spaces
 from ctrl_envs.model.axes import Angle, Choices, Interval
 from ctrl_envs.model.checks import Array, finite_array
 from ctrl_envs.model.domain import uniform
-from ctrl_envs.model.search import ALL, Form, Objective, search
+from ctrl_envs.model.search import ALL, Form, Objective, close_in, search
+from ctrl_envs.tracing import pick
 
 MAX_CHOICES = 4096
 
 
-class FiniteControls:
+def tiled(k: int, *arrays: Any) -> list[Any]:
+    """Batches of B rows, each repeated to pair with K × B candidates. None stays None."""
+    return [a if a is None else np.concatenate([a.T] * k, -1).T for a in arrays]
+
+
+def on_pairs(function: Callable[..., Array], x: Array, *others: Any) -> Objective:
+    """The objective function(x, u, *others), where x and the others have a row for each state."""
+
+    def objective(candidates: Array, rows: Any) -> Array:
+        k, count, m = candidates.shape
+        xs, *rest = tiled(k, *(a if a is None else a[rows] for a in (x, *others)))
+        return function(xs, candidates.reshape(-1, m), *rest).reshape(k, count)
+
+    return objective
+
+
+def best_of(objective: Objective, candidates: Array) -> tuple[Array, Array]:
+    """The first of each state's candidates, (K, B, m), that scores highest, and its score."""
+    scores = objective(candidates, ALL)
+    return pick(scores, candidates), scores.max(0)
+
+
+class Controls(ABC):
+    dtype: type  # of an action
+
+    @abstractmethod
+    def encode(self, u: Array) -> Array:
+        """The actions that stand for the controls u, but for their dtype."""
+
+    def to_actions(self, u: Array) -> Array:
+        return np.ascontiguousarray(self.encode(u), self.dtype)
+
+
+class FiniteControls(Controls):
     """Every combination of some `Choices`. Action i stands for row i of `table`."""
+
+    dtype = np.int64
 
     def __init__(self, axes: Sequence[Choices]) -> None:
         if (count := math.prod(len(axis.values) for axis in axes)) > MAX_CHOICES:
@@ -37,6 +74,8 @@ class FiniteControls:
 
     def from_actions(self, actions: Any, batch: tuple[int, ...] = ()) -> Array:
         """The controls, (*batch, m), that actions of shape `batch` stand for."""
+        if not batch and type(actions) in (int, np.int64) and 0 <= actions < len(self.table):
+            return self.table[actions]  # the checks on an array would take longer than a step
         index, count = np.asarray(actions), len(self.table)
         if index.shape != batch:
             raise ValueError(f"expected actions of shape {batch}, got {index.shape}")
@@ -47,19 +86,20 @@ class FiniteControls:
             )
         return self.table[index]
 
-    def to_actions(self, u: Array) -> Array:
+    def encode(self, u: Array) -> Array:
         return (u[:, None] == self.table).all(-1).argmax(1)
 
     def maximise(
         self, objective: Objective, count: int, form: Form = "general"
     ) -> tuple[Array, Array]:
         """The best control for each of `count` states, (B, m), and its score, (B,)."""
-        scores = objective(self.table[:, None].repeat(count, 1), ALL)
-        return self.table[scores.argmax(0)], scores.max(0)
+        return best_of(objective, self.table[:, None].repeat(count, 1))
 
 
-class ContinuousControls:
+class ContinuousControls(Controls):
     """A box of controls. An action is the control itself, in the problem's units."""
+
+    dtype = np.float32
 
     def __init__(self, axes: Sequence[Interval | Angle]) -> None:
         self._periodic = np.array([isinstance(axis, Angle) for axis in axes])
@@ -88,8 +128,8 @@ class ContinuousControls:
             )
         return clipped
 
-    def to_actions(self, u: Array) -> Array:
-        return np.ascontiguousarray(u, np.float32)
+    def encode(self, u: Array) -> Array:
+        return u
 
     def maximise(
         self, objective: Objective, count: int, form: Form = "general"
@@ -98,14 +138,21 @@ class ContinuousControls:
 
         `form` says what the objective is expected to be as a function of u.
         """
+        z, score = search(self._on_cube(objective), count, self._periodic, form)
+        return self._control(z), score
 
-        def control(z: Array) -> Array:
-            z = z - 2 * self._periodic * np.rint(z / 2) if self._periodic.any() else z
-            u = (1 - z) / 2 * self.low + (1 + z) / 2 * self.high  # exact at both ends
-            return np.minimum(np.maximum(u, self.low), self.high)
+    def close_in(self, objective: Objective, count: int) -> tuple[Array, Array]:
+        """The same, for an objective that is only nearly a concave quadratic."""
+        z, score = close_in(self._on_cube(objective), count, self.size)
+        return self._control(z), score
 
-        z, score = search(lambda z, rows: objective(control(z), rows), count, self._periodic, form)
-        return control(z), score
+    def _on_cube(self, objective: Objective) -> Objective:
+        return lambda z, rows: objective(self._control(z), rows)
+
+    def _control(self, z: Array) -> Array:
+        z = z - 2 * self._periodic * np.rint(z / 2) if self._periodic.any() else z
+        u = (1 - z) / 2 * self.low + (1 + z) / 2 * self.high  # exact at both ends
+        return np.minimum(np.maximum(u, self.low), self.high)
 
 
 def control_set(axes: Sequence[Any]) -> FiniteControls | ContinuousControls:

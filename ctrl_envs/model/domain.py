@@ -11,6 +11,7 @@ from ctrl_envs.model.axes import Angle, Interval
 from ctrl_envs.model.checks import Array, finite_array
 
 SPREAD = 2.0  # as a feature, an Interval spans ±2
+NUDGE = 1e-4  # for differences, in half-widths: enough for a function that rounds to float32
 
 
 def uniform(rng: np.random.Generator, low: Array, high: Array, count: int) -> Array:
@@ -92,7 +93,7 @@ class Domain:
 
     def clearance(self, x: Array) -> Array:
         """Distances to the low and high ends, (2, B, n): negative outside, infinite for angles."""
-        return np.array([x - self._floor, self._ceiling - x])
+        return np.stack([x - self._floor, self._ceiling - x])
 
     def features(self, x: Array) -> Array:
         """Inputs for a network, (B, F): a constant, each angle's sine and cosine, and the rest."""
@@ -116,7 +117,7 @@ class Domain:
         """Turn a gradient by the features, (B, F), into one by the state, (B, n)."""
         k, z, by_z = len(self._angles), features.T, by_feature.T
         sin, cos, others = slice(1, 1 + k), slice(1 + k, 1 + 2 * k), slice(1 + 2 * k, None)
-        by_state = np.empty((self.size, len(features)))
+        by_state = np.empty_like(features, shape=(self.size, len(features)), order="C")
         by_state[self._angles] = by_z[sin] * z[cos] - by_z[cos] * z[sin]
         by_state[self._others] = by_z[others] * self._gain
         return by_state.T

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ctrl_envs.model.checks import Array
+from ctrl_envs.tracing import is_traced
 
 Function = Callable[..., Any]
 
@@ -19,6 +20,10 @@ class OnTensors:
         self.function, self.dtype = function, dtype
 
     def __call__(self, *arrays: Array) -> Array:
+        if any(map(is_traced, arrays)):
+            from ctrl_envs.tracing.from_torch import replay
+
+            return replay(self.function, self.dtype, *arrays)
         torch = sys.modules["torch"]
         with torch.no_grad():
             return np.asarray(self.function(*(torch.tensor(a, dtype=self.dtype) for a in arrays)))
@@ -64,6 +69,25 @@ def probe(name: str, function: Function, width: int, *inputs: Array) -> Array:
         where = ", ".join(f"{k} = {a[bad][0]}" for k, a in zip("xu", inputs, strict=False))
         raise NotFinite(f"{name} gives NaN or infinity at {where}")
     return result
+
+
+def count_noises(diffusion: Function, n: int, timed: bool, x: Array, u: Array) -> int:
+    """The k of a diffusion's (B, n, k). Its row for the time may be left out."""
+    for count in (7, 11):  # so that no other axis can pass for the batch
+        sigma = np.asarray(diffusion(x[:count].copy(), u[:count].copy()), float)
+        if (
+            sigma.ndim != 3
+            or sigma.shape[:2] not in ((count, n), (count, n - timed))
+            or not sigma.size
+        ):
+            raise ValueError(
+                f"diffusion must return shape ({count}, {n - timed}, k) for {count} states, with a "
+                f"column for each Brownian motion, not {sigma.shape}. For independent noises "
+                "s of shape (B, n), return s[:, :, None] * np.eye(n)"
+            )
+    if timed and sigma[:, n - 1 :].any():
+        raise ValueError("with a horizon, x[:, -1] is the time, and its row of diffusion must be 0")
+    return sigma.shape[2]
 
 
 class NotFinite(ValueError):

@@ -1,13 +1,14 @@
-"""One step of time under a held control, and what happens when it meets an edge."""
+"""One step of time under a held control."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ctrl_envs.model.checks import Array
+from ctrl_envs.model.landing import Landing, land
 from ctrl_envs.model.problem import Problem
-from ctrl_envs.model.regions import Region
 from ctrl_envs.model.stiffness import damped, linearise
+from ctrl_envs.tracing import fused, is_traced, namespace
 
 
 class Method(NamedTuple):
@@ -21,20 +22,11 @@ MIDPOINT = Method((0, 0.5), (0, 1))
 RK4 = Method((0, 0.5, 0.5, 1), (1, 2, 2, 1))
 
 
-class Landing(NamedTuple):
-    """Where a batch of moves ends once the edges have had their say."""
-
-    x: Array  # (B, n), in the box
-    share: Array  # of the move that was made: below 1 when the episode ended on the way
-    ended: Array
-    payout: Array  # the exit reward, or 0
-    penalty: Array  # for pushing through walls
-
-
 class Step(NamedTuple):
     landing: Landing
     rate: Array  # the mean reward rate along the step
     h: float | Array
+    shock: Any = 0.0  # the part of the move that was noise, (B, n)
 
     @property
     def reward(self) -> Array:
@@ -51,21 +43,52 @@ class Step(NamedTuple):
 
 def annuity(rho: float, time: Any) -> Any:
     """∫ exp(-ρt) dt from 0 to `time`."""
-    return -np.expm1(-rho * time) / rho if rho else time
+    rho = rho + 1e-100  # so that none is no special case
+    return -np.expm1(-rho * time) / rho
 
 
-def step(problem: Problem, x: Array, u: Array, h: float | Array, method: Method = RK4) -> Step:
-    """Hold the controls u, (B, m), from the states x, (B, n), for a time h: a number or (B,)."""
+def draw_noise(problem: Problem, rng: Any, *batch: int) -> Any:
+    """What `step` needs to simulate a problem's noise: k normals, then n uniforms. None without."""
+    if not problem.diffusion:
+        return None
+    parts = rng.standard_normal((*batch, problem.noises)), rng.random((*batch, problem.domain.size))
+    return namespace(parts[0]).concatenate(parts, -1)
+
+
+@fused
+def step(
+    problem: Problem, x: Array, u: Array, h: Any, method: Method = RK4, noise: Array | None = None
+) -> Step:
+    """Hold the controls u, (B, m), from the states x, (B, n), for a time h: a number or (B,).
+
+    It follows the drift alone unless it is given `noise`, from `draw_noise`.
+    """
+    free, rate = drift(problem, x, u, h, method)
+    if noise is None:
+        return Step(land(problem, x, free), rate, h)
+    sigma = problem.sigma(x, u) * np.sqrt(np.reshape(h, (-1, 1, 1)))
+    shock = (sigma * noise[:, None, : problem.noises]).sum(2)
+    _refuse_nan("diffusion", shock, x, u)
+    sway = (sigma * sigma).sum(2) * -np.log(1 - noise[:, problem.noises :])
+    return Step(land(problem, x, free + shock, sway), rate, h, shock)
+
+
+def drift(problem: Problem, x: Array, u: Array, h: Any, method: Method) -> tuple[Array, Array]:
+    """Where f alone would lead if there were no edges, and the mean reward rate on the way."""
     span = h[:, None] if isinstance(h, np.ndarray) else h
     if problem.scales.stiff:
         free, rate = _implicit(problem, x, u, span)
     else:
         free, rate = _explicit(problem, x, u, span, method)
-    if not np.isfinite(free.sum() + rate.sum()):
-        row = np.isfinite(free.sum(1) + rate).argmin()
-        name = "reward" if np.isfinite(free[row]).all() else "dynamics"
+    _refuse_nan("dynamics", free, x, u)
+    _refuse_nan("reward", rate[:, None], x, u)
+    return free, rate
+
+
+def _refuse_nan(name: str, values: Array, x: Array, u: Array) -> None:
+    if not is_traced(x) and not np.isfinite(values.sum()):
+        row = np.isfinite(values.sum(1)).argmin()
         raise ValueError(f"{name} gives NaN or infinity near x = {x[row]}, u = {u[row]}")
-    return Step(land(problem, x, free), rate, h)
 
 
 def _explicit(problem: Problem, x: Array, u: Array, h: Any, method: Method) -> tuple[Array, Array]:
@@ -89,63 +112,3 @@ def _implicit(problem: Problem, x: Array, u: Array, h: Any) -> tuple[Array, Arra
     midway = domain.confine(x + first * domain.half)
     second = h / 2 * damped(jacobian, h / 2, problem.f(midway, u) / domain.half)
     return x + (2 * (first + second) - whole) * domain.half, problem.r(midway, u)
-
-
-def in_contact(problem: Problem, x: Array) -> Array:
-    """Whether each state is on or beyond an edge, the target or the obstacle."""
-    contact = problem.domain.at_edge(x)
-    for region in (problem.target, problem.obstacle):
-        if region:
-            contact = contact | (region(problem.domain.confine(x)) <= 0)
-    return contact
-
-
-def land(problem: Problem, x: Array, free: Array) -> Landing:
-    """Apply the edges, target and obstacle to straight moves from x, in the box, to `free`."""
-    domain, count = problem.domain, len(x)
-    share, ended, depth = np.ones(count), np.zeros(count, bool), np.zeros(count)
-    if problem.horizon:  # rounding must not leave a last sliver of time
-        free = free.copy()
-        free[abs(free[:, -1] / problem.horizon - 1) < 1e-9, -1] = problem.horizon
-    if problem.target:
-        entry = problem.target.entry(x, free)
-        share, ended = np.minimum(entry, 1), entry <= 1
-    rows = np.flatnonzero(domain.at_edge(free) | (domain.terminal.any() and domain.at_edge(x)))
-    if len(rows) and domain.endings.any():
-        before, after = domain.clearance(x[rows]), domain.clearance(free[rows])
-        touches = domain.terminal[:, None] & ((before == 0) | (after == 0))
-        ends = domain.endings[:, None] & (after < 0) | touches
-        crossing = np.where(ends, 0.0, 1.0)
-        moved = ends & (before > 0)
-        crossing[moved] = before[moved] / (before[moved] - np.minimum(after[moved], 0))
-        share[rows] = np.minimum(share[rows], crossing.min((0, 2)))
-        ended[rows] |= ends.any((0, 2))
-    payout = np.zeros(count)
-    if ended.any():
-        free = np.where(ended[:, None], x + share[:, None] * (free - x), free)
-    if len(rows) and domain.walls.any():
-        through = np.maximum(-domain.clearance(free[rows]), 0) * domain.walls[:, None]
-        depth[rows] = (through / domain.half).sum((0, 2))
-    y = domain.confine(free)
-    if problem.obstacle:
-        pushed = _push_out(problem.obstacle, x, free, y)
-        depth += np.linalg.norm(domain.between(y, pushed) / domain.half, axis=1)
-        y = pushed
-    if ended.any():
-        payout[ended] = problem.payout(y[ended])
-    return Landing(y, share, ended, payout, problem.scales.wall_penalty * depth)
-
-
-def _push_out(obstacle: Region, x: Array, free: Array, y: Array) -> Array:
-    """Where moves from x to `free`, or y in the box, end if they slide along the obstacle."""
-    entry, y = obstacle.entry(x, free), y.copy()
-    if len(rows := np.flatnonzero(entry <= 1)):
-        domain, move = obstacle.domain, (free - x)[rows]
-        met = domain.confine(x[rows] + entry[rows, None] * move)
-        # The rest of the move loses its inward part, so that it cannot come out on the far side.
-        rest, normal = (1 - entry[rows, None]) * move / domain.half, obstacle.normal(met)[0]
-        rest -= np.minimum((rest * normal).sum(1, keepdims=True), 0) * normal
-        y[rows] = domain.confine(met + rest * domain.half)
-        if len(rows := rows[obstacle(y[rows]) < 0]):
-            y[rows] = obstacle.project(y[rows])
-    return y

@@ -1,23 +1,19 @@
 """Finding where the reward is highest, and how sharply it falls away from there."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from ctrl_envs.model.checks import Array
-from ctrl_envs.model.controls import FiniteControls
+from ctrl_envs.model.controls import FiniteControls, on_pairs
 from ctrl_envs.model.problem import Problem
+from ctrl_envs.tracing import fused
 
 
+@fused
 def best_controls(problem: Problem, x: Array) -> tuple[Array, Array]:
     """The controls with the highest reward rate at each state, and that rate."""
-
-    def rates(u: Array, rows: Any) -> Array:
-        flat = problem.r(np.tile(x[rows], (len(u), 1)), u.reshape(-1, u.shape[-1]))
-        return flat.reshape(u.shape[:2])
-
-    return problem.control_set.maximise(rates, len(x), problem.scales.form)
+    return problem.control_set.maximise(on_pairs(problem.r, x), len(x), problem.scales.form)
 
 
 def reach(problem: Problem, peaks: Array, fall: float, average: Callable[..., Array]) -> float:

@@ -1,6 +1,7 @@
 """The one description of a control problem, which every env and solver reads."""
 
 import copy
+import functools
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -12,10 +13,12 @@ from ctrl_envs.model.axes import Angle, Choices, Interval
 from ctrl_envs.model.checks import Array, finite_array, not_negative, positive, whole
 from ctrl_envs.model.controls import control_set
 from ctrl_envs.model.domain import Domain, uniform
-from ctrl_envs.model.functions import Function, NotFinite, on_arrays, probe
+from ctrl_envs.model.functions import Function, NotFinite, count_noises, on_arrays, probe
 from ctrl_envs.model.regions import Region
 from ctrl_envs.model.scales import Scales
 from ctrl_envs.model.stiffness import Softened
+from ctrl_envs.model.witness import Witness
+from ctrl_envs.tracing import as_floats, where_needed
 
 if TYPE_CHECKING:
     from ctrl_envs.drawing.canvas import Canvas
@@ -27,7 +30,7 @@ PADDINGS = 1, 0.5, 0.25, 0.1  # beyond an open edge, in half-widths: the first o
 
 
 class Problem:
-    """Maximise ∫ exp(-ρt) r(x, u) dt, where dx/dt = f(x, u).
+    """Maximise ∫ exp(-ρt) r(x, u) dt, where dx/dt = f(x, u), or with noise, dx = f dt + σ dW.
 
     Every function takes a batch, as NumPy arrays or as torch tensors: states (B, n) and,
     for f and r, controls (B, m).
@@ -39,6 +42,7 @@ class Problem:
         states: An `Interval` or `Angle` for each coordinate of x.
         controls: An `Interval` or `Angle` for each coordinate of u, or `Choices` for each.
         discount_rate: ρ = -ln γ, per unit of time. It may be zero.
+        diffusion: σ(x, u), which returns (B, n, k) for k independent Brownian motions.
         exit_reward: Paid on an exit or terminal edge and in the target, (B,). Default 0.
         target: Negative inside a set that ends the episode, (B,).
         obstacle: Negative inside a set that acts as a wall, (B,).
@@ -62,6 +66,7 @@ class Problem:
         states: Sequence[Interval | Angle],
         controls: Sequence[Interval | Angle | Choices],
         discount_rate: float,
+        diffusion: Function | None = None,
         exit_reward: Function | None = None,
         target: Function | None = None,
         obstacle: Function | None = None,
@@ -89,13 +94,18 @@ class Problem:
         if len(self.names) != len(self.states):
             raise ValueError(f"names must name all {len(self.states)} states, got {names!r}")
 
-        x, u = self._adopt(dynamics, reward if cost is None else cost)
+        x, u = self._adopt(dynamics, reward if cost is None else cost, diffusion)
         self.target = None if target is None else Region("target", target, self.domain)
         self.obstacle = None if obstacle is None else Region("obstacle", obstacle, self.domain)
         self.start = start if start is None or callable(start) else self._start_box(start)
         self.sample_starts(np.random.default_rng(0), 7)
         self.scales = Scales(self, x, u, self._adopt_endings(exit_reward, final_reward))
 
+        if self.diffusion and self.scales.stiff:
+            raise ValueError(
+                "noise cannot be combined with stiff dynamics: a step would be far longer than "
+                "the fast modes, and would misjudge the noise on them"
+            )
         self.dt = _round_down(0.02 / self.scales.speed) if dt is None else positive("dt", dt)
         rho = self.discount_rate
         default = self.horizon or math.log(1000) * (1 / rho if rho else self.scales.timescale)
@@ -118,8 +128,26 @@ class Problem:
         return round(self.duration / self.dt)
 
     @property
+    def regions(self) -> list[Region]:
+        return [region for region in (self.target, self.obstacle) if region]
+
+    @property
     def can_end(self) -> bool:
         return bool(self.domain.endings.any() or self.target)
+
+    @functools.cached_property
+    def witness(self) -> Witness:
+        return Witness(self)
+
+    @functools.cached_property
+    def traceable(self) -> bool:
+        """Whether traced programs may stand in for the user's functions."""
+        return not self.witness.objection
+
+    def recheck(self) -> None:
+        """Stop using traced programs if the functions have changed, as through a global."""
+        if self.traceable and not self.witness.holds(self):
+            self.traceable = False
 
     def cut_short(self, steps: int) -> "Problem":
         """The same problem, with episodes of at most this many steps."""
@@ -129,40 +157,47 @@ class Problem:
 
     def softened(self, theta: float) -> "Problem":
         """A stiff problem with its fast modes slowed to a time of about θ / 2."""
-        other = copy.copy(self)
-        other.dynamics, other.scales = Softened(self.f, self.domain, theta), copy.copy(self.scales)
-        other.scales.stiff = False
+        other = self._variant()
+        other.dynamics, other.scales.stiff = Softened(self.f, self.domain, theta), False
         # V hardly depends on a fast coordinate, yet the control multiplies that slope by 2 / θ.
         other.domain = self.domain.muted(np.where(self.scales.fast, theta * self.scales.speed, 1))
         return other
 
     def less(self, rate: float) -> "Problem":
         """The same problem with a constant taken from the reward."""
-        other = copy.copy(self)
-        other.scales = copy.copy(self.scales)
+        other = self._variant()
         other.scales.rates = self.scales.rates[0] - rate, self.scales.rates[1] - rate
         other._running = lambda x, u: self.sign * (self.r(x, u) - rate)
         return other
 
     def f(self, x: Array, u: Array) -> Array:
         """dx/dt for a batch, (B, n)."""
-        slope = np.asarray(self.dynamics(x, u), float)
+        slope = as_floats(self.dynamics(x, u))
         if slope.size < x.size:
             return np.column_stack([slope, np.ones(len(x))])  # the rate of time
         return slope.reshape(x.shape)
 
     def r(self, x: Array, u: Array) -> Array:
         """The reward rate for a batch, (B,)."""
-        rate = np.asarray(self._running(x, u), float).reshape(len(x))
+        rate = as_floats(self._running(x, u)).reshape(len(x))
         return rate if self.sign > 0 else -rate
+
+    def sigma(self, x: Array, u: Array) -> Array:
+        """The diffusion for a batch, (B, n, k)."""
+        assert self.diffusion
+        sigma = as_floats(self.diffusion(x, u)).reshape(len(x), -1, self.noises)
+        timeless = np.zeros((len(x), x.shape[1] - sigma.shape[1], self.noises))
+        return np.concatenate([sigma, timeless], 1) if timeless.size else sigma
+
+    def _flat_sigma(self, x: Array, u: Array) -> Array:
+        return self.sigma(x, u).reshape(len(x), -1)
 
     def payout(self, x: Array) -> Array:
         """The reward for ending at each of a batch of states, (B,)."""
-        paid = np.zeros(len(x))
-        late = x[:, -1] >= (1 - 1e-9) * (self.horizon or math.inf)
+        paid, late = np.zeros(len(x)), x[:, -1] >= (1 - 1e-9) * (self.horizon or math.inf)
         for function, rows in ((self._exit_reward, ~late), (self._final_reward, late)):
-            if function and rows.any():
-                paid[rows] = np.asarray(function(x[rows]), float).reshape(-1)
+            if function:
+                paid = where_needed(rows, functools.partial(_flat, function), x, otherwise=paid)
         return paid
 
     def is_over(self, x: Array) -> Array:
@@ -173,8 +208,8 @@ class Problem:
     def is_taken(self, x: Array) -> Array:
         """Whether each state is inside the target or the obstacle."""
         taken = np.zeros(len(x), bool)
-        for region in filter(None, (self.target, self.obstacle)):
-            taken |= region(x) < 0
+        for region in self.regions:
+            taken = taken | (region(x) < 0)
         return taken
 
     def sample(self, rng: np.random.Generator, count: int) -> Array:
@@ -224,7 +259,15 @@ class Problem:
         self.domain.as_starts(box.T)
         return box
 
-    def _adopt(self, dynamics: Function, running: Any) -> tuple[Array, Array]:
+    def _variant(self) -> "Problem":
+        """A copy whose functions and scales are about to change."""
+        other = copy.copy(self)
+        other.scales = copy.copy(self.scales)
+        vars(other).pop("witness", None)
+        vars(other).pop("traceable", None)
+        return other
+
+    def _adopt(self, dynamics: Function, running: Any, diffusion: Any) -> tuple[Array, Array]:
         """Try f and r all over the box, and pad it. Returns the points tried in the region."""
         rng, name = np.random.default_rng(0), "reward" if self.sign > 0 else "cost"
         self.domain, n = Domain(self.states), len(self.states)
@@ -233,6 +276,11 @@ class Problem:
         self.dynamics = on_arrays("dynamics", dynamics, x[:7], u[:7])
         self._running = on_arrays(name, running, x[:7], u[:7])
         width = n - bool(self.horizon and np.size(self.dynamics(x[:7], u[:7])) != 7 * n)
+        self.diffusion = (
+            None if diffusion is None else on_arrays("diffusion", diffusion, x[:7], u[:7])
+        )
+        #: How many Brownian motions drive the state.
+        self.noises = count_noises(self.diffusion, n, bool(self.horizon), x, u) if diffusion else 0
 
         def try_out(domain: Domain) -> None:
             y = uniform(rng, domain.low, domain.high, PROBES)
@@ -240,6 +288,8 @@ class Problem:
                 y[:256] = domain.sample_edges(rng, 256, domain.edges != "periodic")
             slope = probe("dynamics", self.dynamics, width, y, u)
             probe(name, self._running, 1, y, u)
+            if self.diffusion:
+                probe("diffusion", self._flat_sigma, n * self.noises, y, u)
             if self.horizon and width == n and (slope[:, -1] != 1).any():
                 raise ValueError(
                     f"with a horizon, x[:, -1] is the time. dynamics must return the rates of the "
@@ -276,6 +326,10 @@ class Problem:
         self._exit_reward = tried("exit_reward", exit_reward)
         self._final_reward = tried("final_reward", final_reward)
         return self.payout(ends)
+
+
+def _flat(function: Function, x: Array) -> Array:
+    return as_floats(function(x)).reshape(-1)
 
 
 def _axes(name: str, given: Any, *kinds: type) -> tuple[Any, ...]:

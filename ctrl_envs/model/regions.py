@@ -3,11 +3,11 @@
 import numpy as np
 
 from ctrl_envs.model.checks import Array
-from ctrl_envs.model.domain import Domain
+from ctrl_envs.model.domain import NUDGE, Domain
 from ctrl_envs.model.functions import Function, on_arrays, probe
+from ctrl_envs.tracing import as_floats
 
 PROBES = 2053
-NUDGE = 1e-4  # in half-widths of the box: enough for a function that rounds to float32
 LOOKS = 8  # along a move, which could otherwise jump a small set
 
 
@@ -33,7 +33,7 @@ class Region:
         self.surface = x[found]
 
     def __call__(self, x: Array) -> Array:
-        return np.asarray(self.function(x), float).reshape(len(x)) if len(x) else np.zeros(0)
+        return as_floats(self.function(x)).reshape(len(x)) if len(x) else np.zeros(0)
 
     def normal(self, x: Array) -> tuple[Array, Array]:
         """The unit vector out of the set, (B, n), and the function's slope, both in half-widths."""
@@ -54,13 +54,11 @@ class Region:
         return x
 
     def entry(self, x: Array, y: Array) -> Array:
-        """The share of each straight move from x to y that comes before the set, or infinity."""
+        """The share of each straight move from x to y that comes before the set, or else 2."""
         along = np.linspace(0, 1, LOOKS + 1)[:, None, None]
         path = self.domain.confine((x + along * (y - x)).reshape(-1, x.shape[1]))
         levels = self(path).reshape(LOOKS + 1, len(x))
-        share, rows = np.full(len(x), np.inf), np.flatnonzero((levels <= 0).any(0))
-        k = (levels[:, rows] <= 0).argmax(0)
-        before, after = levels[k - 1, rows], levels[k, rows]
-        back = np.divide(after, after - before, out=np.zeros(len(k)), where=k > 0)
-        share[rows] = (k - back) / LOOKS
-        return share
+        before, after = levels[:-1], levels[1:]
+        crosses = (before > 0) & (after <= 0)
+        looks = np.arange(LOOKS)[:, None] + before / np.where(crosses, before - after, 1)
+        return np.where(levels[0] <= 0, 0.0, np.where(crosses, looks / LOOKS, 2.0).min(0))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ctrl_envs.model.checks import Array
 from ctrl_envs.model.controls import FiniteControls
-from ctrl_envs.model.search import Form, pattern
+from ctrl_envs.model.search import CLOSED, Form, pattern
 from ctrl_envs.model.stiffness import slow_speeds
 
 if TYPE_CHECKING:
@@ -27,12 +27,15 @@ class Scales:
         rates: The lowest and highest reward rates met.
         payouts: The same for the rewards of ending, if there is an ending.
         wall_penalty: What it costs to push a half-width through a wall.
-        form: What r + p·f is as a function of u.
+        steering: About the most that the control changes each coordinate's rate by.
+        steers_noise: Whether it changes the diffusion.
+        form: What the Hamiltonian is as a function of u.
+        searches_freely: Whether the search for its maximum has no fixed length, and so no trace.
     """
 
     def __init__(self, problem: "Problem", x: Array, u: Array, payouts: Array) -> None:
         rho, r = problem.discount_rate, problem.r(x, u)
-        moves = abs(problem.f(x, u) / problem.domain.half)
+        moves = speeds(problem, x, u) / problem.domain.half
         slow = slow_speeds(problem.f, problem.domain, x[-128:], u[-128:], rho)
         self.stiff, self.fast = slow is not None, np.array(False) if slow is None else slow == 0
         # Where the system mostly stands still, the median would say that it never moves.
@@ -54,10 +57,31 @@ class Scales:
         staying = np.array(self.rates) * self.timescale
         span = np.ptp(np.append(staying, self.payouts))
         self.wall_penalty = WALL_PENALTY * (float(span) or 1.0)
-        self.form = _form(problem, x[:512], u[:512])
+        x, u, others = x[:512], u[:512], u[-512:]
+        self.steering = _steering(problem, x)
+        noises = [problem.sigma(x, v) for v in (u, others)] if problem.diffusion else [0, 0]
+        self.steers_noise = not np.array_equal(*noises)
+        self.form = _form(problem, x, u, self.steers_noise)
+        coupled = self.form == "general" and not isinstance(problem.control_set, FiniteControls)
+        self.searches_freely = coupled and problem.control_set.size > 1
 
 
-def _form(problem: "Problem", x: Array, u: Array) -> Form:
+def speeds(problem: "Problem", x: Array, u: Array) -> Array:
+    """How fast each coordinate moves, (B, n). Noise counts as the drift that crosses as soon."""
+    drift = abs(problem.f(x, u))
+    if not problem.diffusion:
+        return drift
+    return drift + (problem.sigma(x, u) ** 2).sum(2) / problem.domain.half
+
+
+def _steering(problem: "Problem", x: Array) -> Array:
+    controls = problem.control_set
+    sides = np.random.default_rng(0).random((len(x), controls.size)) < 0.5
+    one, other = (problem.f(x, np.where(s, controls.low, controls.high)) for s in (sides, ~sides))
+    return abs(one - other).max(0)
+
+
+def _form(problem: "Problem", x: Array, u: Array, steers_noise: bool) -> Form:
     """Fit a quadratic in u to f and r at each state, and test it at that state's own control."""
     controls, m = problem.control_set, u.shape[1]
     if isinstance(controls, FiniteControls):
@@ -66,15 +90,19 @@ def _form(problem: "Problem", x: Array, u: Array) -> Form:
     z = (u - middle) / half
 
     def both(u: Array) -> Array:
-        return np.column_stack([problem.f(x, u), problem.r(x, u)])
+        parts = [problem.f(x, u), problem.r(x, u)]
+        if steers_noise:
+            sigma = problem.sigma(x, u)
+            parts.insert(0, (sigma @ sigma.mT).reshape(len(x), -1))
+        return np.column_stack(parts)
 
-    forms: tuple[Form, ...] = "separable", "quadratic"
-    for form in forms:
+    tolerance = 1e-6 * abs(both(u)).max(0)  # allows for float32
+    # Noise that the control steers meets the edges in a way that has no closed form.
+    for form in () if steers_noise else CLOSED:
         points, (i, j), fit, *_ = pattern(m, form)
         levels = np.array([both(np.tile(middle + half * point, (len(x), 1))) for point in points])
         coefficients = np.tensordot(fit, levels, 1)
         terms = np.column_stack([np.ones(len(z)), z, z[:, i] * z[:, j]])
-        tolerance = 1e-6 * abs(levels).max((0, 1))  # allows for float32
         if (abs(np.einsum("bk,kbc->bc", terms, coefficients) - both(u)) > tolerance).any():
             continue
         if form == "separable":
@@ -84,4 +112,6 @@ def _form(problem: "Problem", x: Array, u: Array) -> Form:
         affine = (abs(coefficients[1 + m :, :, :-1]) <= tolerance[:-1]).all()
         if affine and np.linalg.eigvalsh(hessian + hessian.mT).max() <= 4 * tolerance[-1]:
             return form
-    return "general"
+    centre = both(np.tile(middle, (len(x), 1)))
+    rises = sum(both(np.where(alone, u, middle)) - centre for alone in np.eye(m, dtype=bool))
+    return "general" if (abs(centre + rises - both(u)) > tolerance).any() else "additive"

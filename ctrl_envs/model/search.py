@@ -14,19 +14,20 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ctrl_envs.model.checks import Array
+from ctrl_envs.tracing import Untraceable, is_traced, pick, rarely, some, where_needed
 
 # Scores K candidates for each of some rows of the batch: (K, B, m), rows -> (K, B).
 Objective = Callable[[Array, Any], Array]
-# Quadratic with no products of different coordinates; any concave quadratic; or anything else.
-Form = Literal["separable", "quadratic", "general"]
+# Quadratic with no products of different coordinates; any concave quadratic; a sum of one function
+# of each coordinate; or anything else.
+Form = Literal["separable", "quadratic", "additive", "general"]
+CLOSED: tuple[Form, ...] = "separable", "quadratic"  # whose maximum has a closed form
 
 ALL = slice(None)
-EXACT, SMOOTH = (
-    1e-6,
-    2e-3,
-)  # misfits, over the scores' range, that pass in a large and a small window
+# Misfits, over the scores' range, that pass in a large window and in a small one.
+EXACT, SMOOTH = 1e-6, 2e-3
 RESOLUTION = 1e-3  # the smallest window, as a share of the cube's width
-MAX_PASSES = 60
+MAX_PASSES, LINE_PASSES = 60, 4  # one coordinate reaches the resolution in the second
 
 
 class Pattern(NamedTuple):
@@ -53,7 +54,10 @@ def pattern(m: int, form: Form, variant: int = 0) -> Pattern:
     points = np.concatenate(parts)
     terms = np.column_stack([np.ones(len(points)), points, points[:, i] * points[:, j]])
     fit = np.linalg.pinv(terms)
-    return Pattern(points, (i, j), fit, np.eye(len(terms)) - terms @ fit, 1 / 8 if m == 1 else 0.5)
+    if form != "general":  # then the fit is a few differences, and most of it is zero
+        fit = np.column_stack([np.linalg.inv(terms[:-1]).round(12), 0 * fit[:, -1]])
+    misfit = np.eye(len(terms)) - terms @ fit
+    return Pattern(points, (i, j), fit, misfit[misfit.any(1)], 1 / 8 if m == 1 else 0.5)
 
 
 def search(objective: Objective, count: int, periodic: Array, form: Form) -> tuple[Array, Array]:
@@ -61,28 +65,65 @@ def search(objective: Objective, count: int, periodic: Array, form: Form) -> tup
 
     A row's answer does not depend on the rest of its batch.
     """
-    m, rows = len(periodic), np.arange(count)
+    z, rows = np.zeros((count, len(periodic))), np.arange(count)
+    if form == "general":
+        return _scan(objective, periodic, rows)
+    if form == "additive":
+        for j in range(len(periodic)):
+            along, best = _scan(functools.partial(_along, objective, z, j), periodic[[j]], rows)
+            z = np.column_stack([z[:, :j], along, z[:, j + 1 :]])
+        return z, best
+    z, best, misfit = _pass(objective, ALL, z, np.ones((count, 1)), pattern(len(periodic), form))
+    if rarely(wrong := misfit > EXACT):
+        z[wrong], best[wrong] = _scan(objective, periodic, rows[wrong])
+    return z, best
+
+
+def close_in(objective: Objective, count: int, m: int) -> tuple[Array, Array]:
+    """The same in three passes, for an objective that is only nearly a concave quadratic."""
     z, best = np.zeros((count, m)), np.full(count, -np.inf)
-    if form != "general":
-        z, best, misfit = _pass(objective, ALL, z, np.ones((count, 1)), pattern(m, form))
-        rows = np.flatnonzero(misfit > EXACT)
-    radius = np.ones((len(rows), 1))
-    for k in range(MAX_PASSES):
-        if not len(rows):
-            break
+    for radius in (1, 1 / 5, 1 / 25):
+        centre = z.clip(radius - 1, 1 - radius)
+        found, score, _ = _pass(
+            objective, ALL, centre, np.full((count, 1), radius), pattern(m, "quadratic")
+        )
+        z, best = np.where((score < best)[:, None], z, found), np.maximum(score, best)
+    return z, best
+
+
+def _along(objective: Objective, z: Array, j: int, values: Array, rows: Any) -> Array:
+    """The objective as a function of coordinate j alone."""
+    others = z[rows] + np.zeros(values.shape)
+    return objective(np.concatenate([others[..., :j], values, others[..., j + 1 :]], -1), rows)
+
+
+def _scan(objective: Objective, periodic: Array, rows: Array) -> tuple[Array, Array]:
+    """Search the whole cube, and then ever smaller windows."""
+    m = len(periodic)
+
+    def refine(k: int, rows: Array, z: Array, best: Array, radius: Array) -> tuple[Array, ...]:
         # The points differ from pass to pass, so that some lie along any ridge.
-        points, room = pattern(m, "general", k), np.where(periodic, np.inf, 1 - radius)
-        centre = z[rows].clip(-room, room) * (k > 0)
+        points, room = pattern(m, "general", k), 1 - radius + 9 * periodic
+        centre = z.clip(-room, room)
         found, score, misfit = _pass(objective, rows, centre, radius, points)
-        better = ~(score <= best[rows])  # a NaN is passed on, for the caller to report
-        z[rows[better]], best[rows[better]] = found[better], score[better]
+        better = ~(score <= best)  # a NaN is passed on, for the caller to report
         # The maximum may lie beyond a side of the window, unless that is a side of the cube.
         sides = (abs(found - centre) > 0.75 * radius) & (periodic | (abs(found) < 1 - 1e-9))
-        travelling = better & sides.any(1) & (k > 0) & (m > 1)
+        travelling = better & sides.any(1) & (k > 0 and m > 1)
         radius = radius * np.where(travelling, 1, points.shrink)[:, None]
         going = travelling | (misfit > (SMOOTH if k > 1 else EXACT)) & (radius[:, 0] > RESOLUTION)
-        rows, radius = rows[going], radius[going]
-    return z, best
+        return np.where(better[:, None], found, z), np.where(better, score, best), radius, going
+
+    ones = np.ones((len(rows), 1))
+    found = refine(0, rows, np.zeros((len(rows), m)), -np.inf * ones[:, 0], ones)
+    if m > 1 and is_traced(found[0]):
+        raise Untraceable("its controls interact, and their search has no fixed length")
+    for k in range(1, MAX_PASSES if m > 1 else LINE_PASSES):
+        if some(going := found[-1]):
+            found = where_needed(
+                going, functools.partial(refine, k), rows, *found[:-1], otherwise=found
+            )
+    return found[0], found[1]
 
 
 def _pass(
@@ -91,7 +132,7 @@ def _pass(
     """The best point found in each row's window, its score, and how badly a quadratic fits."""
     points, pairs, m = pattern.points, pattern.pairs, centre.shape[1]
     scores = objective(centre + radius * points[:, None], rows)
-    top, z = scores.max(0), points[scores.argmax(0)]
+    top, z = scores.max(0), pick(scores, points[:, None])
     rises = scores - scores[0]
     coefficients = (pattern.fit @ rises).T
     linear, products = coefficients[:, 1 : 1 + m], coefficients[:, 1 + m :]
@@ -109,9 +150,9 @@ def _peak(linear: Array, products: Array, pairs: tuple[Array, Array], start: Arr
     count, m = linear.shape
     if products.shape[1] == m:
         return _vertex(linear, 2 * products)
-    hessian = np.zeros((count, m, m))
+    hessian = np.zeros_like(products, shape=(count, m, m))
     hessian[:, *pairs] = products
-    hessian += hessian.mT
+    hessian = hessian + hessian.mT
     z, ridge = start.copy(), 1e-10 * abs(hessian).max((1, 2), keepdims=True) + 1e-300
     for _ in range(2 * m):  # an active-set method: coordinate ascent finds the bounds that hold
         for j in range(m):
@@ -129,4 +170,4 @@ def _peak(linear: Array, products: Array, pairs: tuple[Array, Array], start: Arr
 def _vertex(slope: Array, bend: Array) -> Array:
     """The maximum in [-1, 1] of slope · z + bend · z² / 2."""
     inside = abs(slope) < -bend
-    return np.divide(slope, -bend, out=np.where(slope < 0, -1.0, 1.0), where=inside)
+    return np.where(inside, slope / np.where(inside, -bend, 1), np.where(slope < 0, -1.0, 1.0))

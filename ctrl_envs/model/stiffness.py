@@ -5,11 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from ctrl_envs.model.checks import Array
-from ctrl_envs.model.domain import Domain
+from ctrl_envs.model.domain import NUDGE, Domain
 
 Dynamics = Callable[[Array, Array], Array]
 
-NUDGE = 1e-4  # in half-widths of the box: enough for a function that rounds to float32
 GAP = 20  # between the fast modes' rate and the slow coordinates' speed
 
 

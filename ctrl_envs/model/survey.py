@@ -10,13 +10,17 @@ import numpy as np
 from ctrl_envs.model.checks import Array
 from ctrl_envs.model.peaks import best_controls, climb, reach
 from ctrl_envs.model.problem import Problem
-from ctrl_envs.model.scales import CROSSINGS
+from ctrl_envs.model.riccati import riccati_near
+from ctrl_envs.model.scales import CROSSINGS, speeds
 
 PROBES, PEAKS = 4096, 64
 FROM_START, FROM_PEAKS = 0.3, 0.4  # shares of births; the rest are anywhere in the box
 STRIDE = 0.05  # half-widths of the box that a typical state moves in a step
 COARSE = 0.03  # and beyond which V is not linear enough to steer by
 SOFTENING = 0.03  # and in the time to which stiff modes are slowed
+STEADY = (
+    0.7  # the longest step, over the closed loop's shortest time, that is well clear of ringing
+)
 FINEST = 0.1  # the least refinement
 
 
@@ -28,6 +32,7 @@ class Survey:
         problem: The one to solve: the same, with any stiff modes softened.
         peaks: States to aim for: on the target, or where the best reward rate is highest.
         best_rate: That rate.
+        riccati: V near the peak, if the state can rest there and the problem is smooth; or None.
         top, bottom: The highest and lowest values that the rewards allow.
         spread: About how far below the top a typical state's value lies.
         rounding: A difference in value that is too small to mean anything.
@@ -46,18 +51,28 @@ class Survey:
         u, rates = best_controls(problem, x)
         best = np.argsort(-rates, kind="stable")[:PEAKS]
         self.peaks, u, heights = climb(problem, problem.r, x[best], u[best], rng)
+        self.riccati = riccati_near(problem, self.peaks[heights.argmax()], u[heights.argmax()])
+        if self.riccati and self.riccati.rate < heights.max() - 1e-9 * np.ptp(rates):
+            self.riccati = None
+        if self.riccati:  # Newton's method is exact, where in many dimensions the climb is rough
+            near = abs(problem.domain.between(self.riccati.rest, self.peaks) / problem.domain.half)
+            near = (near.max(1) < 0.1) | (heights < self.riccati.rate - 1e-3 * np.ptp(rates))
+            near[heights.argmax()] = True
+            self.peaks[near], u[near], heights[near] = self.riccati[:3]
         self.best_rate, self._summits = float(heights.max()), (self.peaks, u)
         self._shortfall = self.best_rate - float(rates.mean())
         if problem.target:
             self.peaks = rng.choice(problem.target.surface, PEAKS)
 
         # The step suits the states that training visits. The whole box would make it far too short.
-        slopes = problem.f(self.births(rng, PROBES), problem.control_set.sample(rng, PROBES))
-        typical = float(np.median(abs(slopes / problem.domain.half).max(1)))
+        slopes = speeds(problem, self.births(rng, PROBES), problem.control_set.sample(rng, PROBES))
+        typical = float(np.median((slopes / problem.domain.half).max(1)))
         self.speed = max(typical, scales.speed / 30, problem.discount_rate)
-        self.h, self._paces = STRIDE / self.speed, abs(slopes).mean(0) + 1e-300
+        self.h, self._paces = STRIDE / self.speed, slopes.mean(0) + 1e-300
         if scales.stiff:  # the softened modes set the step, but not the speed
             self.speed, self.h = scales.speed, SOFTENING / scales.speed / 2
+        if self.riccati:
+            self.h = min(self.h, STEADY / self.riccati.fastest)
 
         self.refinement = float(np.clip(self._goal_size() / 3 / STRIDE, FINEST, 1))
         rho = problem.discount_rate
@@ -84,8 +99,11 @@ class Survey:
         Such a controller may dither about its rest by one step, which is costly if the reward
         falls away sharply there.
         """
+        speed = min(self.speed, self.problem.scales.speed)
+        if self.riccati:  # then it does not dither, but it may ring
+            return min(2 * COARSE / speed, STEADY / 2 / self.riccati.fastest)
         sharp = self._falls_by(0.003, np.mean) if len(self.rests) else 1
-        return min(COARSE * self.refinement, sharp) / min(self.speed, self.problem.scales.speed)
+        return min(COARSE * self.refinement, sharp) / speed
 
     @property
     def level(self) -> float:
@@ -94,6 +112,8 @@ class Survey:
         It is the top, unless the best reward cannot be kept up, as when it means spending capital.
         """
         rho = self.problem.discount_rate
+        if self.riccati and rho and self._staying_is_best:
+            return self.top - self.riccati.noise / rho
         if self.problem.can_end or not rho or len(self.rests):
             return self.top
         return float(self._steadiest[1].max()) / rho
@@ -108,6 +128,10 @@ class Survey:
     @functools.cached_property
     def _equilibria(self) -> Array:
         """Those at which the best rate can be held."""
+        if self.problem.diffusion:
+            return self.peaks[:0]
+        if self.riccati:
+            return self.peaks[self.problem.r(*self._summits) >= self.riccati.rate]
         x, lost = self._steadiest[0], self.best_rate - self._steadiest[1]
         # In many dimensions the climb ends short, and with no discount some anchor is needed.
         nearly = not self.problem.discount_rate and lost.min() < 1e-3 * self._shortfall
@@ -147,6 +171,7 @@ class Survey:
             self.best_rate = 0.0
         elif not problem.can_end or (self.best_rate > self._slack and len(self._equilibria)):
             held = "can be earned for ever" if problem.can_end else "cannot be held at rest"
+            held += " against the noise" * bool(problem.diffusion)
             raise ValueError(
                 f"with discount_rate=0 the return is infinite: the best reward rate, "
                 f"{self.best_rate:.3g}, {held}. Give a discount_rate or a horizon"

@@ -1,7 +1,6 @@
 """What the built-in systems share: their options, and equations that run on any kind of number."""
 
 import math
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -13,6 +12,7 @@ import numpy as np
 from ctrl_envs.model.axes import Angle, Choices, Edge, Interval
 from ctrl_envs.model.checks import Array, finite, finite_array, positive
 from ctrl_envs.model.problem import Problem
+from ctrl_envs.tracing import namespace
 
 if TYPE_CHECKING:
     from ctrl_envs.drawing.canvas import Canvas
@@ -44,7 +44,7 @@ class System(ABC):
     discount_rate: float = 0.5
 
     def __post_init__(self) -> None:
-        # Plain Python values: they are saved as JSON, and floats keep a single step fast.
+        # Plain Python values: they are saved as JSON.
         for field in fields(self):
             name, value = field.name, getattr(self, field.name)
             if field.type is float:
@@ -94,17 +94,12 @@ class System(ABC):
 
     def f(self, x: Any, u: Any) -> Any:
         """dx/dt, (B, n), from NumPy arrays or torch tensors."""
-        xp = _namespace(x)
-        if xp is math:
-            return np.array([self.dynamics(x[0].tolist(), u[0].tolist(), math)])
+        xp = namespace(x)
         return (np.array if xp is np else xp.stack)(self.dynamics(x.T, u.T, xp)).T
 
     def r(self, x: Any, u: Any) -> Any:
         """The reward rate, (B,), from NumPy arrays or torch tensors."""
-        xp = _namespace(x)
-        if xp is math:
-            return np.array([self.rate(x[0].tolist(), u[0].tolist(), math)])
-        return self.rate(x.T, u.T, xp)
+        return self.rate(x.T, u.T, namespace(x))
 
     def problem(self) -> Problem:
         states = [self._axis(i, self.lows[i], high) for i, high in enumerate(self.high)]
@@ -137,10 +132,3 @@ class System(ABC):
                 f"than a full turn to end episodes there; got {low} and {high}"
             )
         return Angle()
-
-
-def _namespace(x: Any) -> ModuleType:
-    """Floats are about ten times as fast as NumPy on a single state."""
-    if isinstance(x, np.ndarray):
-        return math if len(x) == 1 else np
-    return sys.modules["torch"]

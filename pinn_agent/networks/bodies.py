@@ -25,6 +25,7 @@ class Layers(nn.Module):
     def __init__(self, widths: list[int], activations: Sequence[Activation]) -> None:
         super().__init__()
         self.activations = activations
+        self._places: list[int] = []  # of the memory that `_arithmetic` is a view of
         shapes = itertools.groupby(itertools.pairwise([*widths, 1]))
         for i, ((inputs, outputs), group) in enumerate(shapes):
             stack = torch.zeros(len(list(group)), outputs, inputs, device="cpu")
@@ -33,7 +34,10 @@ class Layers(nn.Module):
     def arithmetic(self) -> Perceptron:
         """The weights in place: changing them changes the network."""
         stacks: Any = self._parameters.values()
-        return Perceptron([view(stack) for stack in stacks], self.activations)
+        if (places := [stack.data_ptr() for stack in stacks]) != self._places:
+            self._arithmetic = Perceptron([view(stack) for stack in stacks], self.activations)
+            self._places = places
+        return self._arithmetic
 
     def initialise(self, rng: np.random.Generator, output: float) -> None:
         """Draw weights for which the output is nearly constant."""

@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pinn_agent.arrays import namespace
+from ctrl_envs.tracing import namespace
 from pinn_agent.networks.activations import Activation
 
 # From a loss's derivative by the output to its gradient by each stack of weights.

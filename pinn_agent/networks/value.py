@@ -10,9 +10,12 @@ from torch import nn
 
 from ctrl_envs.model.checks import Array, finite_array
 from ctrl_envs.model.survey import Survey
+from ctrl_envs.tracing import namespace
 from pinn_agent.arrays import like, to_numpy, view
 from pinn_agent.networks.activations import sine, swish, tanh
 from pinn_agent.networks.bodies import FOURIER_FEATURES, Layers, OwnModule
+from pinn_agent.networks.head import Head
+from pinn_agent.networks.prior import Prior
 from pinn_agent.settings import Settings
 
 Weights = dict[str, Array]
@@ -25,7 +28,12 @@ class Jet(NamedTuple):
 
     value: Array  # (B,)
     gradient: Array  # (B, n)
-    laplacian: Any  # (B,), or 0 if it was not asked for
+    laplacian: Any = 0  # (B,), if it was asked for
+    hessian: Any = None  # (B, n, n), likewise
+
+    def split(self, ends: Array) -> list["Jet"]:
+        pieces = (np.split(a, ends) if np.ndim(a) else [a] * (len(ends) + 1) for a in self)
+        return list(map(Jet, *pieces))
 
 
 # From a loss's derivatives by V, ∇V and ΔV to its gradient by each stack of weights.
@@ -37,7 +45,7 @@ class ValueNetwork(nn.Module):
 
     The sinh gives most resolution near the best value, where the controller has to be precise,
     and tames the long tail of states that are doomed. Angles enter as their sine and cosine,
-    so V is periodic whatever the weights.
+    so V is periodic whatever the weights. See `Head` for how a prior comes in.
     """
 
     top: torch.Tensor
@@ -53,6 +61,7 @@ class ValueNetwork(nn.Module):
     ) -> None:
         super().__init__()
         self.domain = domain = survey.problem.domain
+        self.head = Head(domain, None)
         # Next to a jump in V, sinh turns a small overshoot into an impossible value, so V is held
         # above what the rewards allow. Its slope is kept there, since it points back to safety.
         self._floor = survey.bottom - 0.02 * (survey.top - survey.bottom)
@@ -70,8 +79,19 @@ class ValueNetwork(nn.Module):
             self.register_buffer("top", torch.zeros((), dtype=torch.float64, device="cpu"))
             self.register_buffer("scale", torch.ones_like(self.top))
 
-    def initialise(self, rng: np.random.Generator, top: float, spread: float, gap: float) -> None:
-        """Draw new weights, for which V is nearly constant at `gap` spreads below the top."""
+    def initialise(
+        self,
+        rng: np.random.Generator,
+        top: float,
+        spread: float,
+        gap: float,
+        prior: Prior | None = None,
+    ) -> None:
+        """Draw new weights, for which V is nearly the prior, or else `gap` spreads below the top."""
+        self.head, gap = (
+            Head(self.domain, prior),
+            max(gap - prior.ceiling / spread, 0) if prior else gap,
+        )
         view(self.top)[...], view(self.scale)[...] = top, SCALE * spread
         self.body.initialise(rng, float(np.arcsinh(gap / SCALE)))
 
@@ -81,22 +101,27 @@ class ValueNetwork(nn.Module):
         return self.scale.item() / SCALE
 
     def weights(self) -> Weights:
-        """A copy of the parameters and buffers."""
-        return {name: to_numpy(tensor).copy() for name, tensor in self.state_dict().items()}
+        """A copy of the parameters, the buffers and any prior."""
+        prior = self.head.prior._asdict() if self.head.prior else {}
+        arrays = self.state_dict() | {f"prior.{name}": part for name, part in prior.items()}
+        return {name: to_numpy(array).copy() for name, array in arrays.items()}
 
     def set_weights(self, weights: Weights) -> None:
+        weights = {name: finite_array("a weight", array) for name, array in weights.items()}
+        prior = [weights.pop(key) for name in Prior._fields if (key := f"prior.{name}") in weights]
         ours = self.state_dict()
         shapes = [{k: tuple(v.shape) for k, v in sorted(w.items())} for w in (weights, ours)]
         if shapes[0] != shapes[1]:
             raise ValueError(
                 "the weights have shapes {}, but this network's are {}".format(*shapes)
             )
-        checked = {name: finite_array("a weight", array) for name, array in weights.items()}
-        self.load_state_dict({name: torch.from_numpy(array) for name, array in checked.items()})
+        self.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
+        if list(map(np.ndarray.tobytes, prior)) != [p.tobytes() for p in self.head.prior or ()]:
+            self.head = Head(self.domain, Prior(*prior) if prior else None)
 
     def with_weights(self, weights: Weights) -> "ValueNetwork":
         """A copy of the network, with other weights."""
-        other = copy.deepcopy(self)
+        other = copy.deepcopy(self, {id(self.head): self.head})  # which has its programs
         other.set_weights(weights)
         return other
 
@@ -120,7 +145,7 @@ class ValueNetwork(nn.Module):
 
     def output_for(self, v: Array) -> Array:
         """The y that gives the value v."""
-        return np.arcsinh((self.top.item() - v) / self.scale.item())
+        return namespace(v).asinh((self.top.item() - v) / self.scale.item())
 
     def resolution(self, v: Array) -> Array:
         """|dV/dy| at the value v: how large an error in V the network makes there, relatively."""
@@ -128,36 +153,50 @@ class ValueNetwork(nn.Module):
 
     def forward(self, x: Array) -> tuple[Array, Array]:
         """V, (B,), and ∇V, (B, n), at the states x, all as NumPy arrays in the problem's units."""
-        v, grad = self._evaluate(x)
-        return np.maximum(v, self._floor), grad
+        v, grad, _ = self._evaluate(x)
+        return v.clip(min=self._floor), grad
 
-    def regression(self, features: Any, targets: Any) -> tuple[float, list[Any]]:
-        """The mean squared gap from y to its targets, and half its gradient by the weights."""
-        y, pullback = self.body.arithmetic().output(features)
-        error = y - targets
-        return float((error * error).mean()), pullback(error / len(y))
+    def examples(self, x: Array, values: Array) -> list[Any]:
+        """What `regression` takes to learn these values, with a row for each state."""
+        parts = [self.head.features(x), self.output_for(values)]
+        if self.head.prior:
+            cost, gate = self.head.parts(x)[:2]
+            parts += [cost / self.scale.item(), gate]
+        return [like(self.trained()[0], part) for part in parts]
+
+    def regression(self, features: Any, targets: Any, *prior: Any) -> tuple[Any, list[Any]]:
+        """The mean squared gap in asinh((top - V) / scale), and half its gradient by the weights."""
+        y, pullback = self.body.arithmetic().output(features.T)
+        seen, slope = y, 1 / len(y)
+        if prior:
+            xp, (cost, gate) = namespace(y), prior
+            seen = xp.asinh(cost + gate * xp.sinh(y))
+            slope = slope * gate * xp.cosh(y) / xp.cosh(seen)
+        error = seen - targets
+        return error @ error / len(y), pullback(error * slope)
 
     def first_order(self, x: Array) -> tuple[Jet, Pullback]:
         """V and ∇V, at a cost that does not grow with the number of coordinates."""
-        v, grad = self._evaluate(x)
+        v, grad, output = self._evaluate(x)
 
         def pullback(by: Jet) -> list[Any]:
             # The loss sees ∇V only along one direction at each state, and some states not at all.
             rows = np.flatnonzero((by.value != 0) | by.gradient.any(1))
             rows = rows if len(rows) else np.arange(1)
-            even, odd = v[rows] - self.top.item(), -self.resolution(v[rows])
-            inputs = self.domain.feature_jets(x[rows], odd * by.gradient[rows].T[None])[:2]
+            _, gate, _, by_gate = self.head.parts(x[rows])
+            even, odd = (-self.scale.item() * part(output[rows]) for part in (np.sinh, np.cosh))
+            by_value = gate * by.value[rows] + (by_gate * by.gradient[rows]).sum(1)
+            inputs = self.domain.feature_jets(x[rows], gate * odd * by.gradient[rows].T[None])[:2]
             body = self.body.arithmetic()
             y, through_body = body.jet(like(body.weights[0], inputs), laplacian=False)
-            seed = np.array(
-                [odd * by.value[rows] + even / odd * to_numpy(y[1]), np.ones(len(rows))]
-            )
+            seed = np.array([odd * by_value + even / odd * to_numpy(y[1]), np.ones(len(rows))])
             return through_body(like(body.weights[0], seed))
 
         return Jet(v, grad, 0), pullback
 
     def second_order(self, x: Array, lengths: Array) -> tuple[Jet, Pullback]:
-        """V, ∇V and the Laplacian by x / lengths, all in one forward pass."""
+        """V, ∇V and the Laplacian by x / lengths, all in one forward pass. It takes no prior."""
+        assert not self.head.prior
         body, inputs = (
             self.body.arithmetic(),
             self.domain.feature_jets(x, np.diag(lengths)[..., None]),
@@ -178,9 +217,11 @@ class ValueNetwork(nn.Module):
         laplacian = odd * y[-1] + even * square
         return Jet(self.top.item() + even, (odd * dy).T / lengths, laplacian), pullback
 
-    def _evaluate(self, x: Array) -> tuple[Array, Array]:
-        body, features = self.body.arithmetic(), self.domain.features(x)
-        y, by_feature = map(to_numpy, body.input_gradient(like(body.weights[0], features.T)))
-        y, scale = y.astype(float), self.scale.item()
-        slope = self.domain.pull_back(features, by_feature.T)
-        return self.top.item() - scale * np.sinh(y), -scale * np.cosh(y)[:, None] * slope
+    def _evaluate(self, x: Array) -> tuple[Array, Array, Array]:
+        """V, ∇V and y, as the same kind of array as x."""
+        body, features = self.body.arithmetic(), self.head.features(x)
+        y, by_feature = body.input_gradient(like(body.weights[0], features.T))
+        if isinstance(x, np.ndarray):
+            y, by_feature = to_numpy(y), to_numpy(by_feature)
+        top, scale = self.top.item(), self.scale.item()
+        return *self.head.value(x, features, y, by_feature.T, top, scale), y

@@ -7,15 +7,19 @@ and their returns become the network's targets. No second derivative is needed, 
 backwards along paths, which is the direction that selects the viscosity solution.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ctrl_envs import Problem
-from ctrl_envs.control.greedy import ValueFunction, greedy
+from ctrl_envs.control.greedy import greedy, sense
 from ctrl_envs.model.checks import Array
-from ctrl_envs.model.integrate import MIDPOINT, Landing, Step, annuity, step
+from ctrl_envs.model.curvature import ValueFunction
+from ctrl_envs.model.integrate import MIDPOINT, Step, annuity, draw_noise, step
+from ctrl_envs.model.landing import Landing, faces, onto
 from ctrl_envs.model.survey import Survey
+from ctrl_envs.tracing import fused, namespace, where_needed
+from pinn_agent.arrays import like
 
 # Times are in steps and lengths in half-widths of the box, so none depends on the user's units.
 WALKERS, STEPS = 512, 16
@@ -36,113 +40,111 @@ class Paths(NamedTuple):
     cut: Array  # the next row is not the successor of this one
 
 
-def walk(
-    survey: Survey,
-    value: ValueFunction,
-    x: Array,
-    h: float,
-    sigma: Array,
-    haste: float,
-    rng: np.random.Generator,
-) -> tuple[Paths, Array]:
-    """Follow the greedy diffusion from x in steps of h. Returns the paths, and where they stop.
-
-    Args:
-        sigma: √(2ε) on each axis.
+class Pace(NamedTuple):
+    """
+    Attributes:
+        h: The time step.
+        stretch: How many such steps count as one, for the rates above.
+        sigma: √(2ε) on each axis, or None at ε = 0.
         haste: An extra discount, on how far V is from its likely level. With little or none of the
             problem's own, it keeps that finite while the policy is still poor.
     """
-    k = WALKERS // len(x)  # fewer walkers take k times as many steps, each about 1/k as long
-    problem, shape, x = survey.problem, (STEPS * k, len(x)), np.asfortranarray(x)
-    domain, rho = problem.domain, problem.discount_rate
-    gamma = np.exp(-(rho + haste) * h)
-    noise = rng.standard_normal((STEPS * k, domain.size, len(x))).mT
-    noise *= np.sqrt(h) * sigma
-    # A kick explores. The trace is cut there, so it does not bias the equation as noise would.
-    dies, kicked = rng.random(shape) < 1 / (LIFE * k), rng.random(shape) < 1 / (KICK_EVERY * k)
-    kicks, count = np.zeros_like(noise), int(kicked.sum())
-    kicks[kicked] = rng.normal(0, KICK * domain.half * rng.random((count, 1)))
-    newborn = survey.births(rng, 2 * len(x))
 
-    record = []
+    h: float
+    stretch: int
+    sigma: Array | None
+    haste: float
+
+
+def walk(
+    survey: Survey, value: ValueFunction, x: Array, pace: Pace, dice: Any, newborn: Array
+) -> tuple[Paths, Array]:
+    """Follow the greedy diffusion from x. Returns the paths, and where they stop.
+
+    The states may be tensors, and then no step waits for their device.
+
+    Args:
+        dice: A NumPy generator, or its like for tensors.
+        newborn: States to start again from, at least as many as walkers and steps together.
+    """
+    problem, xp, (count, n), k = survey.problem, namespace(x), x.shape, pace.stretch
+    shape, record = (STEPS * k, count), []
+    normal, chance = dice.standard_normal((*shape, n)), dice.random((*shape, 4))
+    noise = draw_noise(problem, dice, *shape)
+    sigma = None if pace.sigma is None else like(x, pace.sigma[None])
+    fixed = pace.h, float(k), sigma, pace.haste, survey.level
     for t in range(STEPS * k):
-        v, grad = value(x)
-        u, hamiltonian = greedy(problem, x, v, grad, h)
-        move = step(problem, x, u, h, MIDPOINT)
-        # ∇V·noise has mean zero, and cancels the noise's first-order effect on V.
-        gain = -gamma * ~move.landing.ended * (grad * noise[t]).sum(1)
-        if sigma.any():
-            move = _diffuse(problem, x, v, move, noise[t], h * sigma**2, rng)
-        after, share, ended, *_ = move.landing
-        gain += move.discounted(rho + haste) + haste * survey.level * annuity(
-            rho + haste, h * share
-        )
-        discount = gamma * ~ended
-        record.append((x, v, rho * v - hamiltonian, gain, discount, after))
-        x = domain.confine(after + kicks[t])
-        x = (
-            np.where(problem.is_taken(x)[:, None], after, x)
-            if problem.target or problem.obstacle
-            else x
-        )
-        reborn = np.flatnonzero(ended | dies[t])
-        x[reborn] = newborn[rng.integers(len(newborn), size=len(reborn))]
-
-    states, values, residuals, gains, discounts, afters = map(np.stack, zip(*record, strict=True))
-    cut = dies | kicked
+        v, *derivatives = sense(problem, value, x)
+        draws = normal[t], chance[t], None if noise is None else noise[t], newborn[t : t + count]
+        *seen, onward = _stride(problem, x, v, *derivatives, *draws, *fixed)
+        record.append((x, v, *seen))
+        x = onward
+    *seen, afters, cut = map(xp.stack, zip(*record, strict=True))
     cut[-1] = True
-    following = np.roll(values, -1, 0)
+    following = xp.roll(seen[1], -1, 0)
     following[cut] = value(afters[cut])[0]
-    return Paths(states, values, residuals, gains, discounts, following, cut), x
+    return Paths(*seen, following, cut), x  # type: ignore[call-arg]
 
 
-def _diffuse(
-    problem: Problem,
-    x: Array,
-    v: Array,
-    move: Step,
-    noise: Array,
-    variance: Array,
-    rng: np.random.Generator,
-) -> Step:
-    """Add the noise to a step from x. It is reflected at an edge, unless the episode ends there."""
+@fused
+def _stride(problem: Problem, x: Array, v: Array, p: Array, hessian: Any, *given: Any) -> tuple:
+    """One step: its residual, gain and discount, its end, whether it is cut, and the next state."""
+    normal, chance, noise, newborn, h, stretch, sigma, haste, level = given
+    domain, rho, (death, kick, size, bridge) = problem.domain, problem.discount_rate, chance.T
+    u, hamiltonian = greedy(problem, x, v, p, hessian, h)
+    move, gamma = step(problem, x, u, h, MIDPOINT, noise), np.exp(-(rho + haste) * h)
+    shock = move.shock
+    if sigma is not None:
+        jitter = np.sqrt(h) * sigma * normal * ~move.landing.ended[:, None]
+        move = _diffuse(problem, x, v, move, jitter, -np.log(1 - bridge[:, None]) * h * sigma**2)
+        shock = shock + jitter
+    after, share, ended, *_ = move.landing
+    gain = move.discounted(rho + haste) + haste * level * annuity(rho + haste, h * share)
+    # ∇V·noise has mean zero, and cancels the noise's first-order effect on V.
+    gain = gain - gamma * (p * shock).sum(1)
+
+    # A kick explores. The trace is cut there, so it does not bias the equation as noise would.
+    dies, kicked = death * LIFE * stretch < 1, kick * KICK_EVERY * stretch < 1
+    y = domain.confine(after + (KICK * kicked * size)[:, None] * domain.half * normal)
+    y = np.where((ended | dies)[:, None], newborn, np.where(problem.is_taken(y)[:, None], after, y))
+    return rho * v - hamiltonian, gain, gamma * ~ended, after, dies | kicked, y
+
+
+def _diffuse(problem: Problem, x: Array, v: Array, move: Step, noise: Array, sway: Array) -> Step:
+    """Add ε's noise to a step from x. It is reflected at an edge, unless the episode ends there.
+
+    It is no part of the problem, so it pays no penalty, and never forces a poor exit.
+    """
     domain, (drifted, share, ended, payout, penalty) = problem.domain, move.landing
     free = drifted + noise
-    y = domain.reflect(free) if domain.at_edge(free).any() else domain.confine(free)
+    y = domain.reflect(free)
     if problem.obstacle:
         y = np.where(problem.obstacle(y)[:, None] < 0, drifted, y)
-    if problem.target and (arrived := (problem.target(y) <= 0) & ~ended).any():
-        ended[arrived], payout[arrived] = True, problem.payout(y[arrived])
+    if problem.target:
+        arrived = (problem.target(y) <= 0) & ~ended
+        ended, payout = ended | arrived, where_needed(arrived, problem.payout, y, otherwise=payout)
     if domain.endings.any():
-        # A path may touch an edge between its two ends: this is the Brownian bridge's chance of it.
-        side, axis = np.nonzero(domain.endings)
-        before, after = (domain.clearance(z)[side, :, axis] for z in (x, free))
-        exponents = 2 * before * after / variance[axis, None]
-        if len(rows := np.flatnonzero((exponents.min(0) < 10) & ~ended)):
-            face = exponents[:, rows].argmin(0)
-            before, after, side, axis = (
-                before[face, rows],
-                after[face, rows],
-                side[face],
-                axis[face],
-            )
-            touched = rng.exponential(size=len(rows)) > exponents[face, rows]
-            when = before / (before + abs(after) + 1e-300)
-            edge = domain.confine(x[rows] + when[:, None] * domain.between(x[rows], free[rows]))
-            edge[np.arange(len(rows)), axis] = np.where(side, domain.high[axis], domain.low[axis])
-            paid = problem.payout(edge)
-            stops = touched & (domain.terminal[side, axis] | (paid >= v[rows]))
-            rows = rows[stops]
-            ended[rows], share[rows], payout[rows] = True, when[stops], paid[stops]
+        edge = faces(domain, domain.endings, x, x + domain.between(x, free), sway)
+        touched = (edge.least < 0) & ~ended
+        when = np.where(touched, edge.when, 1.0).min(0)
+        at = domain.confine(x + when[:, None] * domain.between(x, free))
+        at = onto(domain, domain.endings, touched & (edge.when <= when), at)
+        paid = where_needed(touched.any(0), problem.payout, at, otherwise=payout)
+        stops = (touched & (domain.terminal[domain.endings, None] | (paid >= v))).any(0)
+        ended, share, payout = (
+            ended | stops,
+            np.where(stops, when, share),
+            np.where(stops, paid, payout),
+        )
     return move._replace(landing=Landing(y, share, ended, payout, penalty))
 
 
 def lambda_returns(paths: Paths) -> tuple[Array, Array]:
     """Each state's λ-return, and how much of it is V rather than reward."""
-    keep = np.exp(-STEPS / TRACE / len(paths.cut)) * ~paths.cut
-    returns, reliance = np.zeros((2, len(keep) + 1, keep.shape[1]))
-    for t in reversed(range(len(keep))):
-        future = (1 - keep[t]) * paths.following[t] + keep[t] * returns[t + 1]
-        returns[t] = paths.gain[t] + paths.discount[t] * future
-        reliance[t] = paths.discount[t] * (1 - keep[t] + keep[t] * reliance[t + 1])
-    return returns[:-1], reliance[:-1]
+    xp, steps = namespace(paths.gain), len(paths.cut)
+    carried = paths.discount * ~paths.cut * np.exp(-STEPS / TRACE / steps)
+    ends = paths.discount - carried  # the share of each trace that stops at the next state
+    sums = xp.stack([paths.gain + ends * paths.following, ends], 1)
+    for t in reversed(range(steps - 1)):
+        sums[t] += carried[t] * sums[t + 1]
+    return sums[:, 0], sums[:, 1]

@@ -10,6 +10,7 @@ from ctrl_envs.model.boundary import Boundary, sample_boundary
 from ctrl_envs.model.checks import Array
 from ctrl_envs.model.domain import uniform
 from ctrl_envs.model.survey import Survey
+from pinn_agent.networks.noisy import derivatives
 from pinn_agent.networks.value import Weights
 from pinn_agent.residuals.pointwise import boundary, interior
 from pinn_agent.settings import CollocationSettings
@@ -76,9 +77,7 @@ class CollocationTrainer(Trainer):
         """Equation 11."""
         settings, problem, (x, earlier, *edge) = self.settings, self.problem, batch
         network, epsilon = self.network, self.metrics["train/epsilon"]
-        jet, pullback = (
-            network.second_order(x, np.ones(x.shape[1])) if epsilon else network.first_order(x)
-        )
+        jet, pullback = derivatives(problem, network, x, laplacian=epsilon > 0)
         residual = interior(problem, x, jet, epsilon)
         loss, by = float(np.mean(residual.value**2)), residual.pull(2 * residual.value / len(x))
         drift = breach = 0.0
@@ -87,7 +86,7 @@ class CollocationTrainer(Trainer):
             by = by._replace(value=by.value + settings.regulariser_weight * by_value)
         gradients = pullback(by)
         if len((points := Boundary(*edge)).x):
-            on_edge, pullback = network.first_order(points.x)
+            on_edge, pullback = derivatives(problem, network, points.x)
             # Unless V = R is firm, a smooth solution that misses an exit is a local minimum. But
             # where the state is forced out V may jump, and firmness would bend it all around.
             rates = 5 * problem.scales.speed, 1 / problem.scales.timescale

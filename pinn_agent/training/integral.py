@@ -8,10 +8,14 @@ import numpy as np
 import torch
 
 from ctrl_envs.model.checks import Array
+from ctrl_envs.model.curvature import hessian_of
 from ctrl_envs.model.survey import Survey
-from pinn_agent.arrays import like
+from ctrl_envs.tracing import namespace
+from pinn_agent.arrays import like, to_numpy
+from pinn_agent.devices import Place
+from pinn_agent.networks.prior import Prior, find_prior
 from pinn_agent.networks.value import Weights
-from pinn_agent.residuals.integral import STEPS, WALKERS, Paths, lambda_returns, walk
+from pinn_agent.residuals.integral import STEPS, WALKERS, Pace, Paths, lambda_returns, walk
 from pinn_agent.settings import Settings
 from pinn_agent.training import polish
 from pinn_agent.training.optimisers import Soap
@@ -39,7 +43,8 @@ class IntegralTrainer(Trainer):
         self, survey: Survey, settings: Settings, seed: int | None, device: torch.device
     ) -> None:
         super().__init__(survey, settings, seed, device)
-        self.walkers = survey.births(self.rng, WALKERS)
+        self.place = Place.of(self.network, self.problem)
+        self.walkers = survey.births(self.rng, WALKERS * self.place.crowd)
         half = self.problem.domain.half
         self.lengths = np.ones_like(half) if settings.epsilon else half  # ε's units
         self.restart()
@@ -68,50 +73,64 @@ class IntegralTrainer(Trainer):
         super().restart()
         self._begin_attempt(0)
 
+    def _prior(self) -> Prior | None:
+        own = isinstance(self.settings.network, torch.nn.Module)
+        return None if own else find_prior(self.survey, pinned=not self.viscous)
+
     def _begin_attempt(self, attempt: int) -> None:
         effort, self.attempt = self.problem.domain.size * 2**attempt, attempt
         self.schedule = Schedule(effort, self.survey.refinement ** (-1 / 3))
 
     def _gather(self) -> list[Batch]:
-        network, schedule = self.network, self.schedule
-        paths = self._walk()
+        network, schedule, paths = self.network, self.schedule, self._walk()
         returns, reliance = lambda_returns(paths)
-        order = self.rng.permutation(returns.size)
+        order = self.rng.permutation(math.prod(returns.shape))
         x = paths.x.reshape(len(order), -1)[order]
-        laplacian = network.second_order(x[:64], self.lengths)[0].laplacian
         self.metrics |= {
             "train/learning_rate": self.settings.learning_rate * schedule.rate,
-            "loss/integral_residual": float(np.mean((returns - paths.value) ** 2)),
-            "loss/pointwise_residual": float(np.mean(paths.residual**2)),
-            "curvature": float(np.mean(laplacian**2)),
+            "loss/integral_residual": float(((returns - paths.value) ** 2).mean()),
+            "loss/pointwise_residual": float((paths.residual**2).mean()),
+            "curvature": self._curvature(x),
         }
         if schedule.polishes:
             focus = len(schedule.polishes) > 1
-            return polish.batches(self.judge, x, UPDATES_PER_ROUND, focus, self.rng)
+            return polish.batches(self.judge, to_numpy(x), UPDATES_PER_ROUND, focus, self.rng)
         returns = self._level(paths, returns, reliance)
         if not schedule.explored:
             self._rescale()
-        inputs = self.problem.domain.features(x).astype(np.float32)
-        targets = network.output_for(returns).ravel()[order].astype(np.float32)
-        return [[inputs[i : i + BATCH], targets[i : i + BATCH]] for i in range(0, len(x), BATCH)]
+        parts, size = network.examples(x, returns.ravel()[order]), len(x) // UPDATES_PER_ROUND
+        return [[part[i : i + size] for part in parts] for i in range(0, len(x), size)]
 
     def _walk(self) -> Paths:
         problem, survey = self.problem, self.survey
         sigma = math.sqrt(2 * self.metrics["train/epsilon"]) * self.lengths
         h = self.h / max(self.h * (sigma / problem.domain.half).max() ** 2 / MAX_NOISE**2, 1)
         # With shorter steps, fewer walkers take more of them, so that paths last as long.
-        split = min(2 ** int(math.log2(1.2 * survey.h / h)), 8)
-        going, waiting = np.split(self.walkers, [WALKERS // split])
-        haste = survey.hurry * self.schedule.warmth
-        paths, gone = walk(survey, self.network.forward, going, h, sigma, haste, self.rng)
-        self.walkers = np.concatenate([waiting, gone])
+        stretch = min(2 ** int(math.log2(1.2 * survey.h / h)), 8)
+        pace = Pace(h, stretch, sigma if sigma.any() else None, survey.hurry * self.schedule.warmth)
+        going, waiting = np.split(self.walkers, [len(self.walkers) // stretch])
+        newborn = survey.births(self.rng, len(going) + STEPS * stretch)
+        problem.recheck()
+        going, newborn, dice = (
+            self.place.states(going),
+            self.place.states(newborn),
+            self.place.dice(self.rng),
+        )
+        paths, gone = walk(survey, self.network.forward, going, pace, dice, newborn)
+        self.walkers = np.concatenate([waiting, to_numpy(gone)])
         return paths
+
+    def _curvature(self, x: Array) -> float:
+        """The mean of (ΔV)², at so few states that it costs the same in any dimension."""
+        few = x[: max(64 // x.shape[1], 2)]
+        hessian = to_numpy(hessian_of(self.problem, self.network.forward, few))
+        return float(np.mean((hessian.diagonal(0, 1, 2) @ self.lengths**2) ** 2))
 
     def _gradients(self, batch: Batch) -> tuple[Metrics, list[Any]]:
         if self.schedule.polishes:
             return polish.gradients(self.survey, self.network, batch)
-        model, (inputs, targets) = self.network.trained()[0], batch
-        loss, gradients = self.network.regression(like(model, inputs.T), like(model, targets))
+        model = self.network.trained()[0]
+        loss, gradients = self.network.regression(*(like(model, part) for part in batch))
         return {"loss/total": loss}, gradients
 
     def _conclude(self) -> None:
@@ -152,10 +171,12 @@ class IntegralTrainer(Trainer):
         hundreds of rounds to fade. It is the mean gap over the mean share that does fade.
         """
         network, survey = self.network, self.survey
+        if network.head.prior and network.head.prior.core:
+            return returns  # V is pinned at rest
         # Measured as the regression measures it, so that doomed states do not set the level.
         y = network.output_for(paths.value)
-        gap = network.scale.item() * np.mean(y - network.output_for(returns))
-        fading = max(np.mean((1 - reliance) / np.cosh(y)), 1e-3)
+        gap = network.scale.item() * float((y - network.output_for(returns)).mean())
+        fading = max(float(((1 - reliance) / namespace(y).cosh(y)).mean()), 1e-3)
         viscous = self.metrics["train/epsilon"] > 0
         rho = self.problem.discount_rate
         if (not rho or (survey.hurry and not viscous)) and len(survey.rests):
@@ -165,7 +186,7 @@ class IntegralTrainer(Trainer):
         elif self.schedule.warmth:
             # The gain magnifies every other error too, so while V is still moving it is capped.
             # Lifting V is safer than lowering it to where the network is too coarse to steer by.
-            gain, headroom = RELAXATION / fading, survey.top - paths.value.max()
+            gain, headroom = RELAXATION / fading, survey.top - float(paths.value.max())
             shift = max(gap * min(gain, MAX_GAIN), min(gap * min(gain, MAX_LIFT), headroom))
         else:
             # V has its shape, and its level can be set directly rather than left to be learned.
@@ -185,9 +206,10 @@ class IntegralTrainer(Trainer):
         return super().state() | {"schedule": asdict(self.schedule)}
 
     def restore(self, state: dict[str, Any]) -> bool:
-        self.schedule = Schedule(**state["schedule"])
+        self.schedule, shape = Schedule(**state["schedule"]), self.walkers.shape
         if not (comparable := super().restore(state)):
             self.schedule.record = None
+        self.walkers = np.resize(self.walkers, shape)  # it may have been saved on another device
         return comparable
 
     def adopt(self, weights: Weights) -> None:

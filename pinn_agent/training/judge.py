@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ctrl_envs.control.greedy import act, greedy
+from ctrl_envs.control.greedy import act, greedy, sense
 from ctrl_envs.control.validation import PUSH, shortfalls, starts, trial, validate
 from ctrl_envs.model.checks import Array
 from ctrl_envs.model.survey import Survey
@@ -54,9 +54,11 @@ class Judge:
         def policy(x: Array, interval: float) -> Array:
             if dt:
                 return act(survey, network.forward, x, interval)
-            return greedy(survey.problem, x, *network.forward(x), interval)[0]
+            return greedy(survey.problem, x, *sense(survey.problem, network.forward, x), interval)[
+                0
+            ]
 
-        returns, penalties, perfect = validate(survey, policy, dt)
+        returns, penalties, perfect = validate(survey, policy, dt, network.forward)
         values, safe = network(self.starts)[0], returns[penalties < PUSH * spread]
         span = max(np.ptp(safe) if len(safe) else 0, spread)
         gap = float(shortfalls(values - returns, penalties, span).mean())

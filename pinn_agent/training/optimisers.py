@@ -6,7 +6,7 @@ spend longer on each step than the network does.
 
 from typing import Any
 
-from pinn_agent.arrays import namespace
+from ctrl_envs.tracing import namespace
 
 MOMENTUM = 0.9
 REFRESH = 32  # updates between SOAP's changes of basis

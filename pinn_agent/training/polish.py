@@ -11,6 +11,7 @@ import numpy as np
 from ctrl_envs.model.boundary import Boundary, sample_boundary
 from ctrl_envs.model.checks import Array
 from ctrl_envs.model.survey import Survey
+from pinn_agent.networks.noisy import derivatives
 from pinn_agent.networks.value import Jet, ValueNetwork
 from pinn_agent.residuals.pointwise import Residual, boundary, interior
 from pinn_agent.training.judge import Judge
@@ -23,9 +24,9 @@ OUTLIER = 3  # times the median residual, beyond which the loss grows only linea
 
 def misses(survey: Survey, network: ValueNetwork, x: Array) -> Array:
     """The size of the residual at x, as a share of what the network can resolve there."""
-    v, grad = network(x)
-    residual = interior(survey.problem, x, Jet(v, grad, 0), 0).value
-    return abs(residual) / (survey.speed * network.resolution(v))
+    jet = derivatives(survey.problem, network, x)[0]
+    residual = interior(survey.problem, x, jet, 0).value
+    return abs(residual) / (survey.speed * network.resolution(jet.value))
 
 
 def batches(
@@ -64,13 +65,13 @@ def batches(
 def gradients(survey: Survey, network: ValueNetwork, batch: Batch) -> tuple[Metrics, list[Any]]:
     problem, rate, (x, held, values, *edge) = survey.problem, survey.speed, batch
     points = Boundary(*edge)
-    jet, pullback = network.first_order(np.concatenate([x, points.x, held]))
-    ends = np.cumsum([len(x), len(points.x)])
-    inner, outer, fixed = map(Jet, np.split(jet.value, ends), np.split(jet.gradient, ends), [0] * 3)
+    jet, pullback = derivatives(problem, network, np.concatenate([x, points.x, held]))
+    inner, outer, fixed = jet.split(np.cumsum([len(x), len(points.x)]))
+    flat = None if fixed.hessian is None else 0 * fixed.hessian
     parts = [
         interior(problem, x, inner, 0),
         boundary(problem, points, outer, 2 * rate, 2 * rate),
-        Residual(rate * (fixed.value - values), Jet(np.full(len(held), rate), 0 * held, 0)),
+        Residual(rate * (fixed.value - values), Jet(np.full(len(held), rate), 0 * held, 0, flat)),
     ]
     residual = Residual.joined(parts)
     unit = rate * network.resolution(jet.value)

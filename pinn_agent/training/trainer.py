@@ -11,6 +11,7 @@ import torch
 from ctrl_envs.model.checks import Array, not_negative
 from ctrl_envs.model.survey import Survey
 from pinn_agent.arrays import like, to_numpy
+from pinn_agent.networks.prior import Prior
 from pinn_agent.networks.value import ValueNetwork, Weights
 from pinn_agent.schedulers import FixedEpsilon, Iteration
 from pinn_agent.settings import Settings
@@ -29,7 +30,7 @@ class Trainer(ABC):
     """Each round gathers some batches, and the optimiser takes one step on each."""
 
     optimiser: ClassVar[type[Adam]]
-    saved: ClassVar[tuple[str, ...]] = ("updates", "samples", "pending", "metrics", "reviewed")
+    saved: ClassVar[tuple[str, ...]] = ("updates", "samples", "reviewed")
 
     def __init__(
         self, survey: Survey, settings: Settings, seed: int | None, device: torch.device
@@ -38,7 +39,7 @@ class Trainer(ABC):
         self.rng = np.random.default_rng(seed)
         self.network = ValueNetwork(survey, settings, device)
         gap = INITIAL_GAP * (survey.level > survey.top - 0.1 * survey.spread)
-        self.network.initialise(self.rng, survey.level, survey.spread, gap)
+        self.network.initialise(self.rng, survey.level, survey.spread, gap, self._prior())
         self.judge = Judge(survey, self.network)
         self.updates: int
         self._forget_moments()
@@ -69,6 +70,9 @@ class Trainer(ABC):
     def _conclude(self) -> None:
         """End a round."""
 
+    def _prior(self) -> Prior | None:
+        return None
+
     @property
     def epsilon(self) -> float:
         """The viscosity of the present round, or of the last one if training is over."""
@@ -93,7 +97,9 @@ class Trainer(ABC):
             self.pending = self._gather()
             self.metrics["batches"] = len(self.pending)
         metrics, (figures, gradients) = self.metrics, self._gradients(self.pending[-1])
-        if not math.isfinite(figures["loss/total"]):
+        # Reading a loss off another device would wait for it, so there it is read once a round.
+        loss, last = figures["loss/total"], len(self.pending) == 1
+        if (last or not isinstance(loss, torch.Tensor)) and not math.isfinite(loss):
             raise FloatingPointError("training diverged; lower the learning_rate")
         self.updates, self.reviewed = self.updates + 1, False
         for weight, optimiser, g in zip(
@@ -101,11 +107,11 @@ class Trainer(ABC):
         ):
             weight -= metrics["train/learning_rate"] * optimiser.direction(g, self.updates)
         for name, figure in figures.items():
-            metrics[name] = metrics.get(name, 0) + figure / metrics["batches"]
+            metrics[name] = metrics.get(name, 0) + _number(figure) / metrics["batches"]
         self.samples += len(self.pending.pop()[0])
         if self.pending:
             return {}
-        del metrics["batches"]
+        self.metrics = metrics = {k: float(v) for k, v in metrics.items() if k != "batches"}
         done = Iteration(metrics["train/epsilon"], metrics["loss/total"], metrics.pop("curvature"))
         self.history.append(done)
         metrics["train/delta"] = done.delta
@@ -153,6 +159,8 @@ class Trainer(ABC):
             "judge": self.judge.state(),
             "rng": self.rng.bit_generator.state,
             **{name: getattr(self, name) for name in self.saved},
+            "pending": [[to_numpy(part) for part in batch] for batch in self.pending],
+            "metrics": {name: float(figure) for name, figure in self.metrics.items()},
         }
 
     def restore(self, state: dict[str, Any]) -> bool:
@@ -163,6 +171,11 @@ class Trainer(ABC):
             optimiser.state = {key: like(model, saved[key]) for key in optimiser.state}
         self.history = [Iteration(*row) for row in state["history"].tolist()]
         self.rng.bit_generator.state = state["rng"]
-        for name in self.saved:
+        for name in (*self.saved, "pending", "metrics"):
             setattr(self, name, state[name])
         return self.judge.restore(state["judge"])
+
+
+def _number(figure: Any) -> Any:
+    """In double precision, so that a sum is the same if it is saved halfway."""
+    return figure.double() if isinstance(figure, torch.Tensor) else float(figure)

@@ -154,6 +154,6 @@ def test_envs_load_neither_torch_nor_graphics():
         "import sys, gymnasium as gym\n"
         "env = gym.make('ctrl_envs:Acrobot-CT-v0', render_mode='rgb_array')\n"
         "env.unwrapped.reset(); env.unwrapped.step(0)\n"
-        "assert not {'torch', 'matplotlib', 'PIL', 'pygame', 'numba'} & set(sys.modules)"
+        "assert not {'torch', 'matplotlib', 'PIL', 'pygame'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -12,6 +12,6 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     numba notices edits only to the cached function's own file, so keep a kernel's callees there.
     """
     try:
-        return numba.njit(nogil=True, cache=True)(function)
+        return numba.njit(nogil=True, cache=True, error_model="numpy")(function)
     except RuntimeError:  # no writable folder for the cache
-        return numba.njit(nogil=True)(function)
+        return numba.njit(nogil=True, error_model="numpy")(function)

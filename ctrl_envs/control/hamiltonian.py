@@ -1,0 +1,69 @@
+"""The Hamiltonian r + ∇V·f + ½ tr(σσᵀ∇²V) of a control, and what the edges do to it."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ctrl_envs.model.checks import Array
+from ctrl_envs.model.curvature import covariance
+from ctrl_envs.model.landing import in_contact, land
+from ctrl_envs.model.problem import Problem
+from ctrl_envs.tracing import fused, where_needed
+
+STILL, SHORTFALL = 0.03, 0.05  # as shares of a typical speed, and of the rewards' range
+
+
+def hamiltonian(problem: Problem, x: Array, u: Array, p: Array, hessian: Array | None) -> Array:
+    """With no thought for the edges. Without a Hessian, the noise's term is left out."""
+    scores = problem.r(x, u) + (p * problem.f(x, u)).sum(1)
+    return scores if hessian is None else scores + (covariance(problem, x, u) * hessian).sum((1, 2))
+
+
+@fused
+def with_edges(
+    problem: Problem, x: Array, u: Array, v: Array, p: Array, hessian: Any, h: float, restless: bool
+) -> Array:
+    """The same, for a control that will be held for a time h. See `greedy` for `restless`."""
+    f, scores = problem.f(x, u), problem.r(x, u)
+    scores = scores + (p * f).sum(1)
+    spreads = [0.0]
+    if hessian is not None:
+        noise = covariance(problem, x, u)
+        scores = scores + (noise * hessian).sum((1, 2))
+    if problem.scales.steers_noise:  # which can carry the state over an edge as well
+        spreads = [side * np.sqrt(2 * h * noise.diagonal(0, 1, 2)) for side in (-1, 1)]
+    if restless and not problem.diffusion:
+        scores = scores - stalling(problem, f, scores - problem.discount_rate * v)
+    move = h * f
+    if problem.horizon:  # it comes whatever the control, so it is no edge to steer by
+        now = x[:, -1].clip(1e-9 * problem.horizon, (1 - 1e-6) * problem.horizon)
+        x, move = np.column_stack([x[:, :-1], now]), np.column_stack([move[:, :-1], 0 * now])
+    for spread in spreads:
+        ahead, change = x + move + spread, partial(_edge_term, problem, h)
+        near, none = in_contact(problem, ahead), np.zeros(len(x))
+        scores = scores + where_needed(near, change, x, ahead, v, p, otherwise=none) / len(spreads)
+    return scores
+
+
+def _edge_term(problem: Problem, h: float, x: Array, ahead: Array, v: Array, p: Array) -> Array:
+    """An ending swaps V for the payout, and an edge that holds takes back part of the move."""
+    y, _, ended, payout, penalty = land(problem, x, ahead)
+    rise = (p * problem.domain.between(np.where(ended[:, None], x, ahead), y)).sum(1)
+    return np.where(ended, (payout - v - rise) / patience(problem, h), rise / h) - penalty / h
+
+
+def patience(problem: Problem, dt: float) -> float:
+    """How long an ending is weighed against V for.
+
+    Over one short control interval, the least overestimate of V would keep the controller from
+    ever taking an exit.
+    """
+    return np.maximum(dt, 0.05 / problem.scales.speed)
+
+
+def stalling(problem: Problem, f: Array, advantage: Array) -> Array:
+    """A penalty on standing still where that earns less than V, at the rate `advantage`."""
+    scales = problem.scales
+    span, fastest = scales.rates[1] - scales.rates[0], abs(f / problem.domain.half).max(1)
+    return span * ((fastest < STILL * scales.speed) & (advantage < -SHORTFALL * span))

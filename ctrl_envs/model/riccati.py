@@ -1,0 +1,86 @@
+"""V near a state of rest, from the linear-quadratic problem that the true one tends to there."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ctrl_envs.model.checks import Array
+from ctrl_envs.model.controls import ContinuousControls
+from ctrl_envs.model.curvature import covariance
+from ctrl_envs.model.problem import Problem
+
+STEP = 1e-3  # for differences, in half-widths of the box and of U
+NEWTON = 12  # steps at most
+
+
+class Riccati(NamedTuple):
+    """V ≈ (rate - noise) / ρ - zᵀPz and u ≈ control - Kz, where z = x - rest."""
+
+    rest: Array
+    control: Array
+    rate: float  # the reward rate at rest, which is a local maximum
+    noise: float  # tr(σσᵀP)
+    p: Array
+    k: Array
+    fastest: float  # the rate of the closed loop's fastest mode
+
+
+def riccati_near(problem: Problem, x: Array, u: Array) -> Riccati | None:
+    """None unless r has a smooth peak near (x, u), inside the bounds, where the state can rest."""
+    domain, controls, n = problem.domain, problem.control_set, len(x)
+    if not isinstance(controls, ContinuousControls) or problem.horizon:
+        return None
+    low, high = np.append(domain.low, controls.low), np.append(domain.high, controls.high)
+    half, w = np.append(domain.half, (controls.high - controls.low) / 2), np.append(x, u)
+    margin = np.where(np.append(domain.periodic, 0 * u), -np.inf, 5 * STEP * half)
+    paces = np.ptp(problem.scales.rates) or 1, problem.scales.speed
+
+    for _ in range(NEWTON):  # on f = 0 and ∇r = 0 together
+        w = w.clip(low + margin, high - margin)
+        f, jacobian, rate, slope, bend = _expand(problem, w, STEP * half)
+        system = np.vstack([jacobian / paces[1], bend / paces[0]])
+        errors = np.append(f / paces[1], slope / paces[0])
+        move = np.linalg.lstsq(system, -errors, 1e-9)[0]
+        if abs(move).max() < 1e-8:
+            break
+        w = w + half * move / max(abs(move).max() / 0.3, 1)
+    rest, control = domain.confine(w[None, :n]), w[None, n:]
+    coarse = _expand(problem, w, 2 * STEP * half)[-1]
+    smooth = abs(coarse - bend).max() < 0.02 * abs(bend).max()
+    if abs(errors).max() > 1e-5 or not smooth or problem.is_taken(rest)[0]:
+        return None
+
+    from scipy.linalg import solve_continuous_are  # slow to import, and often not needed
+
+    a, b, cost = jacobian[:, :n], jacobian[:, n:], -bend / 2 / abs(bend).max()
+    q, cross, r = cost[:n, :n], cost[:n, n:], cost[n:, n:]
+    if np.linalg.eigvalsh(r)[0] < 1e-9:
+        return None
+    try:
+        p = solve_continuous_are(a - problem.discount_rate / 2 * np.eye(n), b, q, r, s=cross)
+    except np.linalg.LinAlgError:
+        return None
+    k, sizes = np.linalg.solve(r, b.T @ p + cross.T), np.linalg.eigvalsh(p)
+    if sizes[0] <= 1e-9 * sizes[-1]:  # a whole curve of rests, which a quadratic cannot follow
+        return None
+    fastest = float(abs(np.linalg.eigvals(a - b @ k)).max())
+    p, k = p * abs(bend).max() / np.outer(half[:n], half[:n]), half[n:, None] * k / half[:n]
+    noise = 2 * (covariance(problem, rest, control) * p).sum() if problem.diffusion else 0
+    return Riccati(rest[0], control[0], rate, float(noise), p, k, fastest)
+
+
+def _expand(problem: Problem, w: Array, steps: Array) -> tuple[Array, Array, float, Array, Array]:
+    """f and its Jacobian, and r with its gradient and Hessian, at w = (x, u), in half-widths."""
+    domain, d = problem.domain, len(w)
+    n, size = domain.size, steps[0] / domain.half[0]
+    offsets = np.vstack([np.diag(steps), -np.diag(steps), np.zeros(d)])
+    points = (w + offsets[:, None] + offsets).reshape(-1, d)
+    x, u = domain.confine(points[:, :n]), points[:, n:]
+    f = problem.f(x[-len(offsets) :], u[-len(offsets) :]) / domain.half
+    r = problem.r(x, u).reshape(len(offsets), -1)
+
+    def derivative(values: Array) -> Array:
+        return (values[:d] - values[d : 2 * d]) / (2 * size)
+
+    slopes = derivative(r)
+    return f[-1], derivative(f).T, float(r[-1, -1]), slopes[:, -1], derivative(slopes.T)

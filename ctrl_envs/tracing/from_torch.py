@@ -1,0 +1,92 @@
+"""Tracing a function that is written in torch, by replaying its graph on arrays of symbols."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from ctrl_envs.tracing.tape import Untraceable
+
+
+def _along(array: Any, axis: int, index: Any) -> tuple:
+    return (slice(None),) * (axis % array.ndim) + (index,)
+
+
+def _scatter(array: Any, index: tuple, values: Any) -> Any:
+    result = array + 0 * values.sum()  # a copy, of symbols if either is
+    result = result.astype(object) if values.dtype == object != result.dtype else result
+    result[index] = values
+    return result.view(type(values) if values.dtype == object else type(array))
+
+
+def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda a, axes, keepdim=False, **_: function(a, tuple(axes), keepdims=keepdim)
+
+
+def _constant(value: float) -> Callable[..., Any]:
+    return lambda a, **_: np.full(getattr(a, "shape", a), value)
+
+
+# The operations whose names or arguments differ from NumPy's.
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("clone", "alias", "detach", "lift_fresh_copy"), lambda a, **_: a),
+    **dict.fromkeys(("view", "_unsafe_view"), np.reshape),
+    **dict.fromkeys(("mm", "mv", "bmm"), np.matmul),
+    **dict.fromkeys(("zeros", "zeros_like", "empty", "empty_like"), _constant(0.0)),
+    **dict.fromkeys(("ones", "ones_like"), _constant(1.0)),
+    **{
+        name: getattr(operator, name)
+        for name in ("sub", "mul", "neg", "lt", "le", "gt", "ge", "eq")
+    },
+    **{name: _reduction(getattr(np, name)) for name in ("sum", "mean", "amax", "amin")},
+    "_to_copy": lambda a, **_: a * 1.0,
+    "scalar_tensor": lambda a, **_: np.array(float(a)),
+    "div": np.divide,
+    "rsub": lambda a, b: b - a,
+    "addmm": lambda bias, a, b: bias + a @ b,
+    "relu": lambda a: np.maximum(a, 0),
+    "sigmoid": lambda a: (1 + np.tanh(a / 2)) / 2,
+    "silu": lambda a: a * (1 + np.tanh(a / 2)) / 2,
+    "clamp": lambda a, low=None, high=None: np.clip(a, low, high),
+    "linalg_vector_norm": lambda a, p, axes, keepdim=False: (
+        (abs(a) ** p).sum(tuple(axes), keepdims=keepdim) ** (1 / p)
+    ),
+    "t": np.transpose,
+    "permute": np.transpose,
+    "transpose": np.swapaxes,
+    "unsqueeze": np.expand_dims,
+    "squeeze": lambda a, axis: a.squeeze(axis) if a.shape[axis] == 1 else a,
+    "expand": lambda a, shape: a + np.zeros([max(size, 1) for size in shape]),
+    "cat": np.concatenate,
+    "unbind": lambda a, axis=0: list(np.moveaxis(a, axis, 0)),
+    "select": lambda a, axis, i: a[_along(a, axis, i)],
+    "slice": lambda a, axis, *ends: a[_along(a, axis, slice(*ends))],
+    "select_scatter": lambda a, b, axis, i: _scatter(a, _along(a, axis, i), b),
+    "slice_scatter": lambda a, b, axis, *ends: _scatter(a, _along(a, axis, slice(*ends)), b),
+    "copy": lambda a, b: b + np.zeros(a.shape),
+}
+
+
+class Replay(torch.fx.Interpreter):
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        name = target.__name__.partition(".")[0]
+        function = OPERATIONS.get(name) or getattr(np, name, None)
+        if target is operator.getitem:
+            return target(*args)
+        if function is None:
+            raise Untraceable(f"it uses torch's {name}")
+        return function(*args, **kwargs)
+
+    def get_attr(self, target: Any, args: Any, kwargs: Any) -> Any:
+        return super().get_attr(target, args, kwargs).numpy(force=True)
+
+
+def replay(function: Callable[..., Any], dtype: torch.dtype, *arrays: Any) -> Any:
+    examples = [torch.full(array.shape, math.e / 10, dtype=dtype) for array in arrays]
+    with torch.no_grad():
+        graph = make_fx(torch.func.functionalize(lambda *tensors: function(*tensors)))(*examples)
+    return Replay(graph).run(*arrays)

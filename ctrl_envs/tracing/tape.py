@@ -1,0 +1,119 @@
+"""The record of what a function does to one row of its batch."""
+
+import math
+from typing import Any, NoReturn
+
+import numpy as np
+
+MAX_LENGTH = 300_000  # operations; beyond this NumPy's own loops are as quick
+
+# Everything else is written in terms of these. Truth is 1 and falsehood 0.
+PRIMITIVES = (
+    *("add", "subtract", "multiply", "divide", "minimum", "maximum", "less", "less_equal", "equal"),
+    *("where", "abs", "sqrt", "floor", "round", "exp", "log", "sin", "cos", "tanh", "atan", "pow"),
+)
+COMPARISONS = "less", "less_equal", "equal"
+
+
+class Untraceable(Exception):
+    """The function needs actual numbers."""
+
+
+class Node:
+    """A number that is not known yet: an input, or an operation on nodes and constants.
+
+    Besides the primitives there is "matmul", whose arguments are a vector, and "row", which is one
+    entry of that product. `detail` is then the matrix or the row's number.
+    """
+
+    __slots__ = "arguments", "boolean", "detail", "key", "operation", "tape"
+
+    def __init__(self, tape: "Tape", operation: str, arguments: tuple, detail: Any = None) -> None:
+        self.tape, self.operation, self.arguments, self.detail = tape, operation, arguments, detail
+        self.key = (len(tape.nodes),)  # a tuple, so that it never equals a constant
+        self.boolean = operation in COMPARISONS or (
+            operation in ("minimum", "maximum") and all(map(is_boolean, arguments))
+        )
+        tape.nodes.append(self)
+        if len(tape.nodes) > MAX_LENGTH:
+            raise Untraceable(f"it takes more than {MAX_LENGTH} operations for each state")
+
+    def __bool__(self) -> NoReturn:
+        raise Untraceable("it branches on its arguments' values; np.where would not")
+
+    def __float__(self) -> NoReturn:
+        raise Untraceable("it converts its arguments to plain numbers")
+
+
+class Tape:
+    """
+    Attributes:
+        doubts: Conditions under which the program's answer is not to be trusted.
+    """
+
+    def __init__(self, kind: type[Node] = Node) -> None:
+        self.kind = kind
+        self.nodes: list[Node] = []
+        self.doubts: list[Any] = []
+        self._known: dict[tuple, Node] = {}
+
+    def input(self) -> Node:
+        return self.kind(self, "input", ())
+
+    def record(
+        self, operation: str, arguments: tuple, detail: Any = None, name: Any = None
+    ) -> Node:
+        """Work that has been done before is not done again. `name` identifies the `detail`."""
+        key = operation, name, *[a.key if isinstance(a, Node) else a for a in arguments]
+        if (node := self._known.get(key)) is None:
+            node = self._known[key] = self.kind(self, operation, arguments, detail)
+        return node
+
+    def needed_for(self, results: list[Any]) -> list[Node]:
+        """The operations that some results depend on, in order."""
+        needed = {result.key for result in results if isinstance(result, Node)}
+        for node in reversed(self.nodes):
+            if node.key in needed:
+                needed.update([a.key for a in node.arguments if isinstance(a, Node)])
+        return [node for node in self.nodes if node.key in needed and node.operation != "input"]
+
+
+def is_boolean(value: Any) -> bool:
+    return value.boolean if isinstance(value, Node) else isinstance(value, bool | np.bool_)
+
+
+def apply(operation: str, *arguments: Any) -> Any:
+    """A primitive on nodes or numbers. What can be worked out now is."""
+    for argument in arguments:
+        if isinstance(argument, Node):
+            simpler = _simplify(operation, *arguments) if len(arguments) > 1 else None
+            return argument.tape.record(operation, arguments) if simpler is None else simpler
+    result = getattr(np, operation)(*map(float, arguments)).item()
+    logical = operation in ("minimum", "maximum") and all(map(is_boolean, arguments))
+    return bool(result) if logical else result
+
+
+def _simplify(operation: str, a: Any, b: Any, c: Any = None) -> Any:
+    """The result, if it needs no operation. Nodes are taken to be finite."""
+    if operation == "where":
+        return (b if b is c else None) if isinstance(a, Node) else b if a else c
+    left, right = not isinstance(a, Node), not isinstance(b, Node)
+    if not left and not right:
+        return 0.0 if a is b and operation == "subtract" else None
+    constant, node = (a, b) if left else (b, a)
+    if operation in ("minimum", "maximum"):
+        if is_boolean(constant) and node.boolean:
+            return node if constant == (operation == "minimum") else constant
+        if math.isinf(constant):
+            return node if (constant > 0) == (operation == "minimum") else constant
+    elif math.isinf(constant) and operation in ("add", "subtract", *COMPARISONS):
+        return apply(operation, *((a, 0.0) if left else (0.0, b)))
+    elif constant == 0 and (operation == "multiply" or (operation == "divide" and left)):
+        return 0.0
+    elif node.boolean:
+        return None  # arithmetic makes a number of it
+    elif (constant == 0 and (operation == "add" or (operation == "subtract" and right))) or (
+        constant == 1 and (operation == "multiply" or (operation == "divide" and right))
+    ):
+        return node
+    return None

@@ -1,0 +1,55 @@
+"""Where training runs."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from ctrl_envs import Problem
+from ctrl_envs.model.checks import Array
+from pinn_agent.networks.value import ValueNetwork
+
+CROWD = 16  # times as many walkers as on the CPU: a GPU's step takes about as long for all of them
+
+
+class Dice:
+    """The two calls of a NumPy generator that walkers make, for tensors."""
+
+    def __init__(self, seed: int, device: torch.device) -> None:
+        generator = torch.Generator(device).manual_seed(seed)
+        self._how: dict[str, Any] = {
+            "generator": generator,
+            "device": device,
+            "dtype": torch.float64,
+        }
+
+    def standard_normal(self, shape: tuple[int, ...]) -> torch.Tensor:
+        return torch.randn(shape, **self._how)
+
+    def random(self, shape: tuple[int, ...]) -> torch.Tensor:
+        return torch.rand(shape, **self._how)
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where the walkers are: in tensors on the network's device, or for None, in NumPy."""
+
+    device: torch.device | None
+
+    @classmethod
+    def of(cls, network: ValueNetwork, problem: Problem) -> Self:
+        """They follow the network if their step can be traced."""
+        weight = network.trained()[0]
+        follow = isinstance(weight, torch.Tensor) and problem.traceable
+        return cls(weight.device if follow and not problem.scales.searches_freely else None)
+
+    @property
+    def crowd(self) -> int:
+        return CROWD if self.device else 1
+
+    def states(self, x: Array) -> Any:
+        return torch.as_tensor(x, device=self.device) if self.device else x
+
+    def dice(self, rng: np.random.Generator) -> Any:
+        return Dice(int(rng.integers(2**63)), self.device) if self.device else rng

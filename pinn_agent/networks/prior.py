@@ -1,0 +1,74 @@
+"""A first guess at V, built into the network: the Riccati solution, as far out as it holds.
+
+Near a state of rest V is a quadratic, and a known one. A network would learn it only roughly, and
+the least error in its slope there leaves the controller short of the goal.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ctrl_envs.control.greedy import greedy
+from ctrl_envs.model.checks import Array
+from ctrl_envs.model.domain import Domain
+from ctrl_envs.model.survey import Survey
+
+RAYS, LEVELS = 64, np.geomspace(1e-4, 30, 20)  # where it is tried; levels are in typical q
+MISS = 0.5  # the relative residual up to which it is a useful guess
+CORE = 0.3
+
+
+class Prior(NamedTuple):
+    """The cost q = zᵀPz about the rest, which levels off at `ceiling`.
+
+    The network's part of V is multiplied by a gate, which shuts where q is below `core`.
+    """
+
+    rest: Array
+    p: Array
+    ceiling: Array
+    core: Array
+
+    def parts(self, domain: Domain, x: Array) -> tuple[Array, Array, Array, Array]:
+        """The cost, the gate and their gradients."""
+        q, by_x = self.quadratic(domain, x)
+        eased, gate, by_gate = 1 / np.sqrt(1 + (q / self.ceiling) ** 2), 1 + 0 * q, 0 * q
+        if self.core:
+            total = q * q + self.core**2
+            gate, by_gate = q * q / total, 2 * q * self.core**2 / total**2
+        return q * eased, gate, (eased**3)[:, None] * by_x, by_gate[:, None] * by_x
+
+    def quadratic(self, domain: Domain, x: Array) -> tuple[Array, Array]:
+        """q and ∇q. For an angle, z is a sine, and 1 - cos keeps q above zero half a turn away."""
+        z, turns = x - self.rest, domain.periodic
+        sin, cos = np.sin(z * turns), np.cos(z * turns)
+        z, far = np.where(turns, sin, z), self.p.diagonal() * (1 - cos)
+        pull = z @ self.p
+        return (pull * z + far * (1 - cos)).sum(1), 2 * (pull * cos + far * sin)
+
+
+def find_prior(survey: Survey, pinned: bool) -> Prior | None:
+    """Try the HJB equation on ever larger ellipsoids. `pinned` fixes V at the rest."""
+    local, problem, domain = survey.riccati, survey.problem, survey.problem.domain
+    if not local or not (len(survey.rests) or problem.diffusion):
+        return None
+    rng, prior = np.random.default_rng(0), Prior(local.rest, local.p, *np.array([np.inf, 0]))
+    z = domain.between(local.rest, problem.sample(rng, RAYS))
+    sizes = ((z @ local.p) * z).sum(1)
+    levels = LEVELS * np.median(sizes)
+    x = local.rest + np.sqrt(levels[:, None] / sizes)[..., None] * z
+    inside = ~domain.at_edge(x)
+    x = domain.confine(x.reshape(-1, domain.size))
+    q, by_x = prior.quadratic(domain, x)
+    hessian = np.broadcast_to(-2 * local.p, (len(x), *local.p.shape)) if problem.diffusion else None
+    rho, best = problem.discount_rate, problem.r(local.rest[None], local.control[None])
+    u, rate = greedy(problem, x, survey.level - q, -by_x, hessian, 1e-9 * survey.h)
+    misses = abs(best - local.noise - rho * q - rate) / (
+        abs(best - problem.r(x, u)) + local.noise + 1e-300
+    )
+    wrong = ((misses.reshape(inside.shape) > MISS) & inside).sum(1) > inside.sum(1) / 2
+    if wrong[0]:
+        return None
+    ceiling = levels[wrong].min(initial=1e6 * levels[-1])
+    core = CORE * min(ceiling, np.median(sizes) / 30) * (pinned and not problem.diffusion)
+    return prior._replace(ceiling=np.array(ceiling), core=np.array(core))
