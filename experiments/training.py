@@ -3,7 +3,9 @@
 import io
 import pkgutil
 import time
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import gymnasium as gym
@@ -11,43 +13,50 @@ import gymnasium as gym
 from ctrl_envs import evaluate
 from experiments.worker import Job
 
-CLASSES = {
-    "HJBPINN": "pinn_agent:HJBPINN",
-    "Algorithm 1": "pinn_agent:HJBPINN",
-    "GridDP": "baselines:GridDP",
-    "PPO": "baselines:PPOAgent",
-    "A2C": "baselines:A2CAgent",
+# Each agent's class, and enough of its timesteps to have used all that compiles on first use.
+AGENTS = {
+    "HJBPINN": ("pinn_agent:HJBPINN", 700),
+    "Algorithm 1": ("pinn_agent:HJBPINN", 10),
+    "GridDP": ("baselines:GridDP", None),
+    "PPO": ("baselines:PPOAgent", 1),
+    "A2C": ("baselines:A2CAgent", 1),
+    "SB3 PPO": ("experiments.bench.ppo:RacingPPO", 1),
+    "sbx PPO": ("experiments.bench.sbx_ppo:SbxPPO", 20_000),
 }
 EPISODES, STARTS_SEED = 100, 0
 
 
 class Stopwatch:
-    """A training callback that saves the agent at 1, 3, 9, ... seconds, off the clock."""
+    """Seconds since it was made, less its pauses."""
 
     def __init__(self) -> None:
-        self.began, self.agent = time.perf_counter(), None
-        self.snapshots: list[tuple[float, io.BytesIO]] = []
+        self.began = time.perf_counter()
 
     def seconds(self) -> float:
         return time.perf_counter() - self.began
 
-    def __call__(self, *_: Any) -> bool:
-        if self.agent and (now := self.seconds()) >= 3 ** len(self.snapshots):
-            self.agent.save(file := io.BytesIO())
-            self.snapshots.append((now, file))
-            self.began += self.seconds() - now
-        return True
+    @contextmanager
+    def paused(self) -> Iterator[float]:
+        yield (now := self.seconds())
+        self.began += self.seconds() - now
+
+
+def agent_class(agent: str) -> Any:
+    return pkgutil.resolve_name(AGENTS[agent][0])
+
+
+def warm_up(agent: str, env: Any, settings: dict[str, Any]) -> Any:
+    """A briefly trained agent. Training it imports and compiles what later ones need."""
+    brief = agent_class(agent)(env, **{"nodes": 2} if agent == "GridDP" else settings)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # has not converged
+        return brief.learn(AGENTS[agent][1])
 
 
 def build(agent: str, env: Any, settings: dict[str, Any]) -> tuple[Any, Stopwatch]:
     """A new agent, and a clock that began at its construction: after imports and compilation."""
-    cls = pkgutil.resolve_name(CLASSES[agent])
-    if agent == "GridDP":
-        cls(env, nodes=2).learn()
-    else:
-        cls(env)  # torch imports much of itself on first use
+    warm_up(agent, env, settings)
     watch = Stopwatch()
-    return cls(env, **settings), watch
+    return agent_class(agent)(env, **settings), watch
 
 
 def train_and_score(
@@ -75,9 +84,17 @@ def train_and_score(
     def scores(agent: Any, env: Any, episodes: int = EPISODES) -> Any:
         return evaluate(agent, env, episodes, STARTS_SEED).returns / unit
 
+    def keep(*_: Any) -> bool:
+        """Save the agent at 1, 3, 9, ... seconds."""
+        if watch.seconds() >= 3 ** len(snapshots):
+            with watch.paused() as now:
+                trained.save(file := io.BytesIO())
+                snapshots.append((now, file))
+        return True
+
+    snapshots: list[tuple[float, io.BytesIO]] = []
     trained, watch = build(agent, env, settings)
-    watch.agent = trained
-    trained.learn(budget, **{"callback": watch} if curve else {})
+    trained.learn(budget, **{"callback": keep} if curve else {})
     seconds, final = watch.seconds(), scores(trained, env, episodes)
     if agent == "GridDP" and not trained.converged:
         raise RuntimeError("GridDP did not converge")
@@ -89,7 +106,7 @@ def train_and_score(
         "decides_every": getattr(trained, "interval", trained.problem.dt),
         "curve": [
             (t, scores(type(trained).load(file), env).mean())
-            for t, file in watch.snapshots
+            for t, file in snapshots
             if t < 0.8 * seconds
         ],
         "by_interval": [scores(trained, gym.make(task, dt=other)).mean() for other in intervals],

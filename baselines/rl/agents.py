@@ -248,9 +248,11 @@ class ModelFreeAgent(ABC):
 class PPOAgent(ModelFreeAgent):
     """Proximal policy optimisation."""
 
+    implementation: ClassVar[Any] = PPO  # or another with its arguments
+
     def _algorithm(self, **shared: Any) -> OnPolicyAlgorithm:
         rollout = shared["env"].num_envs * shared["n_steps"]
-        return PPO(**shared, batch_size=min(rollout, 1024), n_epochs=4)
+        return self.implementation(**shared, batch_size=min(rollout, 1024), n_epochs=4)
 
 
 class A2CAgent(ModelFreeAgent):
