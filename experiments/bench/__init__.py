@@ -1,0 +1,1 @@
+"""`make bench`: every public call, timed beside its peer."""
