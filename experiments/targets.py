@@ -1,84 +1,79 @@
-"""Hold a default `learn()` to its targets: score, time, memory and any control interval."""
+"""Hold a default `learn()` to its targets: score, seeds, time, memory and any control interval."""
 
+import argparse
 import itertools
-import re
-import subprocess
 import sys
-from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
+from experiments.bench.problems import in_points
 from experiments.report import write_table
 from experiments.runner import command_line, results_of
 from experiments.training import job
-from experiments.worker import Job, digest
 
-# The least score, the most seconds, and the number of episodes scored.
+
+class Target(NamedTuple):
+    task: str
+    score: float  # the least median; if below 1, as a share of a fine grid's
+    seconds: float
+
+
 TARGETS = {
-    "Pendulum-CT-v0": (3900, 10, 1000),
-    "CartPole-CT-v0": (5000, 5, 100),
-    "CartPoleSwingUp-CT-v0": (2950, 30, 100),
-    "Acrobot-CT-v0": (4000, 30, 100),
+    "pendulum": Target("Pendulum-CT-v0", 0.995, 10),
+    "cart-pole": Target("CartPole-CT-v0", 5000, 5),
+    "swing-up": Target("CartPoleSwingUp-CT-v0", 3150, 30),
+    "acrobot": Target("Acrobot-CT-v0", 4250, 30),
 }
-SEEDS = range(5)
-INTERVALS = (0.001, 0.003, 0.01)
-# The prototype trainer's name for each task, and the rounds that it needs.
-SKETCH = dict(
-    zip(TARGETS, ["pendulum 150", "balance 100", "swingup 500", "acrobot 500"], strict=True)
-)
-MAX_MB, MAX_DRIFT = 1000, 0.03
+SEEDS = range(10)
+INTERVALS = (0.001, 0.003, 0.01)  # on the first seed only, since scoring is slow
+MAX_MB, MAX_DRIFT, MAX_SHORTFALL = 1000, 0.03, 0.05
 
 
-def measure_sketch(task: str, seed: int, script: str, version: str) -> dict[str, Any]:
-    """`version` is the script's digest, so that the runner notices edits to it."""
-    name, rounds = SKETCH[task].split()
-    command = [sys.executable, "-B", script, name, f"rounds={rounds}", f"seed={seed}"]
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    ((score, seconds),) = re.findall(r"score (-?\d+) .* in (\d+) s", output)
-    return {"score": float(score), "seconds": float(seconds)}
+def summarise(target: Target, runs: list[dict[str, Any]]) -> dict[str, str]:
+    """A row of the table, for a target in points and a run on each seed."""
+    scores, times, peaks = ([run[key] for run in runs] for key in ("score", "seconds", "peak_mb"))
+    shortfall = 1 - min(scores) / median(scores)
+    drift = 1 - min(runs[0]["by_interval"]) / max(runs[0]["by_interval"])
+    # Time depends on the machine, so it is shown and not judged.
+    met = {
+        "score": median(scores) >= target.score,
+        "worst seed": shortfall <= MAX_SHORTFALL,
+        "memory": max(peaks) < MAX_MB,
+        "interval": drift < MAX_DRIFT,
+    }
+    return {
+        "task": target.task,
+        "target": f"{target.score:.0f} in {target.seconds} s",
+        "score, median": f"{median(scores):.0f}",
+        "worst seed (below the median)": f"{min(scores):.0f} ({shortfall:.1%})",
+        "seconds, median (most)": f"{median(times):.1f} ({max(times):.1f})",
+        "peak MB": f"{max(peaks):.0f}",
+        "return lost, dt 0.001 to 0.01": f"{drift:.1%}",
+        "missed": ", ".join(name for name in met if not met[name]),
+    }
 
 
-def main() -> None:
-    parser = command_line(__doc__)
-    parser.add_argument("--sketch", type=Path, help="time this prototype's train.py alongside")
-    options = parser.parse_args()
-    jobs = {}
-    for task, seed in itertools.product(reversed(TARGETS), SEEDS):
-        scoring = {"episodes": TARGETS[task][2], "intervals": INTERVALS}
-        jobs["ours", task, seed] = job("HJBPINN", task, {"seed": seed}, **scoring)
-        if options.sketch:
-            script = {"script": str(options.sketch.resolve()), "version": digest(options.sketch)}
-            arguments = {"task": task, "seed": seed, **script}
-            jobs["sketch", task, seed] = Job("experiments.targets:measure_sketch", arguments)
-    results = dict(zip(jobs, results_of(list(jobs.values()), options), strict=True))
-
-    def column(trainer: str, task: str, key: str) -> list[Any]:
-        return [results[trainer, task, seed][key] for seed in SEEDS]
-
-    rows, met = [], True
-    for task, (least, seconds, _) in TARGETS.items():
-        scores, times, peaks = (column("ours", task, k) for k in ("score", "seconds", "peak_mb"))
-        drifts = [1 - min(s) / max(s) for s in column("ours", task, "by_interval")]
-        # Time depends on the machine, so it is shown and not judged.
-        met &= min(scores) >= least and max(peaks) < MAX_MB and max(drifts) < MAX_DRIFT
-        rows.append(
-            {
-                "task": task,
-                "target": f"{least} in {seconds} s",
-                "score, seeds 0 to 4": ", ".join(f"{score:.0f}" for score in scores),
-                "seconds, median (most)": f"{median(times):.1f} ({max(times):.1f})",
-                "peak MB": f"{max(peaks):.0f}",
-                "most return lost, dt 0.001 to 0.01": f"{max(drifts):.1%}",
-            }
+def check(options: argparse.Namespace) -> None:
+    least = in_points({name: target.score for name, target in TARGETS.items()}, options)
+    jobs = {
+        (name, seed): job(
+            "HJBPINN", TARGETS[name].task, {"seed": seed}, intervals=() if seed else INTERVALS
         )
-        if options.sketch:
-            score, took = (median(column("sketch", task, key)) for key in ("score", "seconds"))
-            rows[-1]["prototype, median"] = f"{score:.0f} in {took:.0f} s"
-            rows[-1]["times as fast"] = f"{took / median(times):.1f}"
-    write_table(options.out / "targets.md", rows, "Default settings, one core for each run.")
-    if not met:
+        for name, seed in itertools.product(reversed(TARGETS), SEEDS)
+    }
+    results = dict(zip(jobs, results_of(list(jobs.values()), options), strict=True))
+    rows = [
+        summarise(target._replace(score=least[name]), [results[name, seed] for seed in SEEDS])
+        for name, target in TARGETS.items()
+    ]
+    caption = (
+        f"A default `learn()` on {len(SEEDS)} seeds, one core for each run. The pendulum's target "
+        f"is {TARGETS['pendulum'].score:.1%} of a fine grid's score on the same starts."
+    )
+    write_table(options.out / "targets.md", rows, caption)
+    if any(row["missed"] for row in rows):
         sys.exit("a target was missed")
 
 
 if __name__ == "__main__":
-    main()
+    check(command_line(__doc__).parse_args())
