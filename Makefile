@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # For the experiments: CLUSTER=tcp://host:port runs their jobs on Dask.
 RUNNER := $(if $(CLUSTER),--cluster "$(CLUSTER)")
 
-.PHONY: demo test lint accept compare intervals grid figures accuracy peers
+.PHONY: demo test lint accept compare intervals grid figures accuracy bench peers
 
 demo: .venv/base  ## Train the pendulum, print its score and film it
 	$(BIN)/hjb-pinn train Pendulum-CT-v0 --out results/pendulum.zip --logdir runs
@@ -39,6 +39,9 @@ intervals: .venv/$(if $(CLUSTER),dev,base)  ## Score against the control interva
 grid: .venv/benchmark  ## GridDP's score against its size, and its speed against Drake's
 	$(BIN)/python -m experiments.grid_size $(RUNNER)
 	$(BIN)/python -m experiments.grid_speed $(RUNNER)
+
+bench: .venv/benchmark  ## Every public call beside its peer; ONLY="race acting" for some parts
+	$(BIN)/python -m experiments.bench $(if $(ONLY),--only $(ONLY)) $(RUNNER)
 
 peers: .venv/benchmark  ## Speed beside DeepXDE, SAC, scikit-fmm, eikonalfm and QuantEcon
 	$(BIN)/python -m experiments.update_speed $(RUNNER)

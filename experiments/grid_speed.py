@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,9 +16,10 @@ from experiments.training import job
 from experiments.worker import Job
 
 PENDULUM, NODES, TOLERANCE = "Pendulum-CT-v0", 200, 1e-4
+TIME_STEPS = 0.01, 0.03, 0.06  # Drake's
 
 
-def drake(time_step: float) -> dict[str, Any]:
+def value_iteration(nodes: int, time_step: float) -> Callable[[], Any]:
     """Drake steps its own compiled pendulum, and stops once a sweep changes V by the tolerance.
 
     That is a far weaker demand than our bound on the error, so the comparison favours it.
@@ -24,8 +27,6 @@ def drake(time_step: float) -> dict[str, Any]:
     from pydrake.examples import PendulumPlant
     from pydrake.systems.analysis import Simulator
     from pydrake.systems.controllers import DynamicProgrammingOptions, FittedValueIteration
-
-    from baselines import GridDP
 
     plant = PendulumPlant()
     simulator = Simulator(plant)
@@ -45,9 +46,16 @@ def drake(time_step: float) -> dict[str, Any]:
     options.discount_factor, options.convergence_tol = math.exp(-0.5 * time_step), TOLERANCE
     seam = DynamicProgrammingOptions.PeriodicBoundaryCondition(0, 0, 2 * math.pi)
     options.periodic_boundary_conditions = [seam]
-    axes = [set(np.linspace(0, 2 * math.pi, NODES + 1)), set(np.linspace(-10, 10, NODES))]
+    axes = [set(np.linspace(0, 2 * math.pi, nodes + 1)), set(np.linspace(-10, 10, nodes))]
+    return partial(FittedValueIteration, simulator, cost, axes, [{-2, 0, 2}], time_step, options)
+
+
+def drake(time_step: float) -> dict[str, Any]:
+    from baselines import GridDP
+
+    solve = value_iteration(NODES, time_step)
     began = time.perf_counter()
-    _, to_go = FittedValueIteration(simulator, cost, axes, [{-2, 0, 2}], time_step, options)
+    _, to_go = solve()
     seconds = time.perf_counter() - began
     # Its values are scored through our controller. The cost was 1 - r, and ρ is 0.5.
     values = 2 - to_go.reshape(NODES, NODES + 1).T[:-1].ravel()
@@ -64,7 +72,7 @@ def main() -> None:
         return job("GridDP", task, {"nodes": nodes, "tolerance": TOLERANCE})
 
     jobs = {"GridDP, pendulum, 200²": ours(PENDULUM, NODES)}
-    for step in (0.01, 0.03, 0.06):
+    for step in TIME_STEPS:
         name = f"Drake, pendulum, 200², step {step} s"
         jobs[name] = Job("experiments.grid_speed:drake", {"time_step": step})
     jobs |= {f"GridDP, {task}, 32⁴": ours(task, 32) for task in PAPER_TASKS if task != PENDULUM}

@@ -1,8 +1,9 @@
 """Time one update of Algorithm 1 beside nested autograd and DeepXDE, on one network and batch."""
 
+import math
 import os
-import time
 from collections.abc import Callable
+from functools import partial
 from statistics import median
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 
 from ctrl_envs.model.boundary import sample_boundary
+from experiments.bench.timing import in_turns
 from experiments.report import write_table
 from experiments.runner import command_line, results_of
 from experiments.worker import Job
@@ -20,8 +22,7 @@ from tests.pinn_agent import reference
 
 TASKS = "Pendulum-CT-v0", "Acrobot-CT-v0"
 EPSILON, BATCH, RATE = 0.01, 100, 8.5e-4
-# The versions take turns, so that a busy moment slows them all. The median turn has no validation.
-TURNS, UPDATES = 15, 50
+UPDATES = 50  # in a turn. The median turn has no validation.
 
 Updates = Callable[[int], Any]
 
@@ -85,9 +86,7 @@ def _deepxde(agent: HJBPINN, states: np.ndarray) -> Updates:
     return lambda count: [model.train_step(*inputs) for _ in range(count)]
 
 
-def measure(task: str) -> dict[str, float]:
-    """Milliseconds for each version's update."""
-
+def versions(task: str) -> dict[str, Updates]:
     def agent() -> HJBPINN:
         return HJBPINN(
             task, method="collocation", seed=0, samples=BATCH * UPDATES, iterations=10**6
@@ -96,20 +95,20 @@ def measure(task: str) -> dict[str, float]:
     x, trainer = agent().problem.sample(np.random.default_rng(0), BATCH), agent()._trainer
     while vars(trainer)["anchor"] is None:  # until the regulariser is in use
         trainer.update()
-    versions = {
+    return {
         "ours": _ours(agent(), x),
         "autograd": _autograd(agent(), x, whole=False),
         "DeepXDE": _deepxde(agent(), x),
         "ours, whole": lambda count: [trainer.update() for _ in range(count)],
         "autograd, whole": _autograd(agent(), x, whole=True),
     }
-    times: dict[str, list[float]] = {name: [] for name in versions}
-    for _ in range(TURNS):
-        for name, updates in versions.items():
-            began = time.perf_counter()
-            updates(UPDATES)
-            times[name].append(1e3 * (time.perf_counter() - began) / UPDATES)
-    return {name: median(taken) for name, taken in times.items()}
+
+
+def measure(task: str) -> dict[str, float]:
+    """Milliseconds for each version's update."""
+    turns = {name: partial(updates, UPDATES) for name, updates in versions(task).items()}
+    times = in_turns(turns, patience=math.inf)
+    return {name: 1e3 * median(taken) / UPDATES for name, taken in times.items()}
 
 
 def main() -> None:
