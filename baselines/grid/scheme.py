@@ -118,4 +118,6 @@ def _moves(problem: Problem, x: Array, u: Array, tau: Array) -> tuple[Step, ...]
         return (step(problem, x, u, tau, MIDPOINT),)
     free, rate = drift(problem, x, u, tau, MIDPOINT)
     shocks = np.moveaxis(problem.sigma(x, u), 2, 0) * np.sqrt(problem.noises * tau)[:, None]
-    return tuple(Step(land(problem, x, free + shock), rate, tau) for shock in (*shocks, *-shocks))
+    return tuple(
+        Step(land(problem, x, free + shock), rate, tau, shock) for shock in (*shocks, *-shocks)
+    )

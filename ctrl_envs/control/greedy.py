@@ -73,7 +73,9 @@ def _near_edges(problem: Problem, x: Array, u: Array, p: Array, h: float) -> tup
     domain, half = problem.domain, problem.domain.half
     f, reach = problem.f(x, u), h * problem.scales.steering / half
     ahead = x + h * f
-    side, axis = np.nonzero(~domain.periodic & (reach > 0) & np.ones((2, 1), bool))
+    side, axis = np.nonzero(
+        ~domain.periodic & (problem.scales.steering > 0) & np.ones((2, 1), bool)
+    )
     if not len(axis) and not problem.regions:
         return ()
     # For each boundary: how far inside it u leads, its outward normal, and how far steering reaches.

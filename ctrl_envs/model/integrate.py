@@ -26,7 +26,7 @@ class Step(NamedTuple):
     landing: Landing
     rate: Array  # the mean reward rate along the step
     h: float | Array
-    shock: Any = 0.0  # the part of the move that was noise, (B, n)
+    shock: Array  # the part of the move that was noise, (B, n)
 
     @property
     def reward(self) -> Array:
@@ -65,7 +65,7 @@ def step(
     """
     free, rate = drift(problem, x, u, h, method)
     if noise is None:
-        return Step(land(problem, x, free), rate, h)
+        return Step(land(problem, x, free), rate, h, 0 * x)
     sigma = problem.sigma(x, u) * np.sqrt(np.reshape(h, (-1, 1, 1)))
     shock = (sigma * noise[:, None, : problem.noises]).sum(2)
     _refuse_nan("diffusion", shock, x, u)

@@ -9,6 +9,7 @@ from typing import Any
 from ctrl_envs.tracing import namespace
 
 MOMENTUM = 0.9
+GLANCE, FADE = 1, 0.05
 REFRESH = 32  # updates between SOAP's changes of basis
 
 
@@ -51,8 +52,9 @@ class Soap(Adam):
 
     def direction(self, gradient: Any, count: int) -> Any:
         s = self.state
-        s["rows"] += (1 - self.memory) * (gradient @ gradient.mT - s["rows"])
-        s["columns"] += (1 - self.memory) * (gradient.mT @ gradient - s["columns"])
+        if count % GLANCE == 1 % GLANCE:
+            s["rows"] += FADE * (gradient @ gradient.mT - s["rows"])
+            s["columns"] += FADE * (gradient.mT @ gradient - s["columns"])
         if count % REFRESH == 1:
             self._change_basis()
         rotated = super().direction(s["left"].mT @ gradient @ s["right"], count)
