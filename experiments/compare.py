@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from baselines.grid.mesh import Mesh
 from ctrl_envs.envs.resolve import as_problem
-from experiments.presets import PAPER_SETTINGS, PAPER_TASKS
+from experiments.presets import LARGER_TASKS, PAPER_SETTINGS, PAPER_TASKS
 from experiments.report import COLOURS, save_figure, write_csv, write_table
 from experiments.runner import Outcome, command_line, run
 from experiments.training import EPISODES, job
@@ -30,6 +30,11 @@ PAPER: dict[str, Sequence[int | None]] = {
     "A2C": (2180, 1697, 91, None),
 }
 GIVEN_THE_MODEL = {"HJBPINN", "Algorithm 1", "GridDP"}
+ALL_TASKS = PAPER_TASKS + LARGER_TASKS
+LEFT_OUT = (
+    " The larger tasks leave out GridDP, since 32 nodes an axis make a billion in six dimensions, "
+    "and Algorithm 1, for which the paper has no settings there."
+)
 
 
 class Plan(NamedTuple):
@@ -54,6 +59,8 @@ def main_jobs(plan: Plan, tasks: Sequence[str]) -> list[Job]:
     jobs = []
     agents = "Algorithm 1", "PPO", "A2C", "GridDP", "HJBPINN"
     for agent, task in itertools.product(agents, reversed(tasks)):
+        if task in LARGER_TASKS and agent in ("Algorithm 1", "GridDP"):
+            continue
         domain = as_problem(task).domain
         if agent == "GridDP":  # it has no seed; an odd count keeps a node in the middle
             nodes = [2 * round(plan.refinement * (n // 2)) + n % 2 for n in Mesh(domain).shape]
@@ -75,7 +82,7 @@ def paper_protocol(outcomes: Sequence[Outcome], options: argparse.Namespace) -> 
     jobs, orphans = [], []
     for agent, pinn in itertools.product(("PPO", "A2C"), outcomes):
         arguments = pinn.job.arguments
-        if arguments["agent"] == "HJBPINN":
+        if arguments["agent"] == "HJBPINN" and arguments["task"] in PAPER_TASKS:
             task = arguments["task"]
             settings = arguments["settings"] | {"interval": as_problem(task).dt, "explore": False}
             twin = job(agent, task, settings, budget=pinn.result.get("steps"))
@@ -93,10 +100,7 @@ def group(outcomes: Sequence[Outcome]) -> Results:
         label = arguments["agent"] + PAPER_PROTOCOL * ("explore" in arguments["settings"])
         results[arguments["task"], label].append(outcome)
     order = [
-        (t, agent + suffix)
-        for t in PAPER_TASKS
-        for suffix in ("", PAPER_PROTOCOL)
-        for agent in PAPER
+        (t, agent + suffix) for t in ALL_TASKS for suffix in ("", PAPER_PROTOCOL) for agent in PAPER
     ]
     return {key: results[key] for key in order if key in results}
 
@@ -121,13 +125,13 @@ def summarise(task: str, label: str, outcomes: Sequence[Outcome]) -> dict[str, s
         "seconds": over_seeds("seconds", "{:.1f}"),
         "simulated steps": over_seeds("steps", "{:.2f}M", lambda s: np.mean(s) / 1e6),
         "decides every": over_seeds("decides_every", "{:.3g} s"),
-        "paper": str(PAPER[agent][PAPER_TASKS.index(task)] or ""),
+        "paper": str(dict(zip(PAPER_TASKS, PAPER[agent], strict=True)).get(task) or ""),
     }
 
 
 def plot(results: Results, caption: str, path: Path) -> None:
     tasks = list(dict.fromkeys(task for task, _ in results))
-    figure = Figure((10, 7.2), layout="constrained")
+    figure = Figure((10, 3.6 * max((len(tasks) + 1) // 2, 2)), layout="constrained")
     panels = figure.subplots((len(tasks) + 1) // 2, min(len(tasks), 2), squeeze=False).ravel()
     legend = {}
     for (task, label), outcomes in results.items():
@@ -139,7 +143,9 @@ def plot(results: Results, caption: str, path: Path) -> None:
             axes.plot(seconds, scores, color=colour, linewidth=1, alpha=0.5)
             fill = "none" if hollow else colour
             (legend[label],) = axes.plot(seconds[-1], scores[-1], "o", color=colour, mfc=fill)
-    for axes in panels:
+    for axes in panels[len(tasks) :]:
+        axes.remove()
+    for axes in panels[: len(tasks)]:
         axes.set_ylim(bottom=min(0, axes.get_ylim()[0]))
     figure.suptitle(f"{caption}. A line follows one run, and a dot is its final agent.")
     figure.legend(legend.values(), legend, loc="outside lower center", ncols=4)
@@ -152,7 +158,7 @@ def report(outcomes: Sequence[Outcome], plan: Plan, stem: Path) -> None:
         f"{plan.caption}. The score is the mean over seeds and over the same {EPISODES} starts, "
         "and ± is a standard deviation. Each run had one core. A held action is simulated as one "
         "step. The paper's figures are from its own tasks and protocol, and only indicative."
-    )
+    ) + LEFT_OUT * any(task in LARGER_TASKS for task, _ in results)
     write_table(stem.with_suffix(".md"), [summarise(*k, v) for k, v in results.items()], caption)
     runs = [
         {"task": task, "agent": label, "settings": json.dumps(o.job.arguments["settings"])}
@@ -169,13 +175,15 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = command_line(__doc__)
     parser.add_argument("--full", action="store_true", help=PLANS["full"].caption)
     parser.add_argument(
-        "--tasks", nargs="+", choices=PAPER_TASKS, default=PAPER_TASKS, metavar="TASK"
+        "--tasks", nargs="+", choices=ALL_TASKS, default=PAPER_TASKS, metavar="TASK"
     )
+    parser.add_argument("--larger", action="store_true", help=f"add {', '.join(LARGER_TASKS)}")
     options = parser.parse_args(argv)
     name = "full" if options.full else "quick"
     plan = PLANS[name]
     print(f"{plan.caption}. Finished runs are kept in {options.out}, so it is safe to interrupt.")
-    outcomes = run(main_jobs(plan, options.tasks), options)
+    tasks = list(dict.fromkeys(options.tasks + LARGER_TASKS * options.larger))
+    outcomes = run(main_jobs(plan, tasks), options)
     if plan.paper_protocol:
         outcomes += paper_protocol(outcomes, options)
     report(outcomes, plan, options.out / f"compare-{name}")

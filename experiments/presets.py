@@ -1,4 +1,4 @@
-"""The entries of the paper's Table 2 that vary by task. The rest are the method's defaults."""
+"""The benchmarks' tasks, and the entries of the paper's Table 2 that vary by task."""
 
 from typing import Any
 
@@ -12,3 +12,4 @@ PAPER_SETTINGS: dict[str, dict[str, Any]] = {
     )
 }
 PAPER_TASKS = list(PAPER_SETTINGS)
+LARGER_TASKS = ["PlanarQuadrotor-CT-v0", "DoubleCartPole-CT-v0", "Quadrotor-CT-v0"]

@@ -66,3 +66,14 @@ def test_the_command_runs_every_agent(tmp_path, monkeypatch):
 
 def test_cells_stay_text():
     assert markdown([{"a": "x|y\n<b>"}]).splitlines()[2] == r"| x\|y \<b> |"
+
+
+def test_the_larger_tasks_leave_out_the_grid_and_algorithm_1(tmp_path, monkeypatch):
+    result = outcome("PPO", 0, 100).result
+    monkeypatch.setattr(compare, "run", lambda jobs, _: [Outcome(job, result) for job in jobs])
+    compare.main(["--larger", "--out", str(tmp_path)])
+    rows = list(csv.DictReader((tmp_path / "compare-quick.csv").read_text().splitlines()))
+    assert len({row["task"] for row in rows}) == 7
+    agents = [row["agent"] for row in rows if row["task"] == "Quadrotor-CT-v0"]
+    assert agents == ["HJBPINN", "PPO", "A2C"]
+    assert "leave out GridDP" in (tmp_path / "compare-quick.md").read_text(encoding="utf-8")
