@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # For the experiments: CLUSTER=tcp://host:port runs their jobs on Dask.
 RUNNER := $(if $(CLUSTER),--cluster "$(CLUSTER)")
 
-.PHONY: demo test lint accept compare intervals grid figures accuracy peers
+.PHONY: demo test lint accept compare intervals grid figures accuracy peers larger
 
 demo: .venv/base  ## Train the pendulum, print its score and film it
 	$(BIN)/hjb-pinn train Pendulum-CT-v0 --out results/pendulum.zip --logdir runs
@@ -30,8 +30,11 @@ accuracy: .venv/$(if $(CLUSTER),dev,base)  ## Every problem with a known answer,
 figures: .venv/$(if $(CLUSTER),dev,base)  ## Both papers' figures; ONLY=rocket for some of them
 	$(BIN)/python -m experiments.figures $(if $(ONLY),--only $(ONLY)) $(RUNNER)
 
-compare: .venv/$(if $(CLUSTER),dev,base)  ## Every agent on every task; FULL=1 for the full run
-	$(BIN)/python -m experiments.compare $(if $(filter-out 0,$(FULL)),--full) $(RUNNER)
+compare: .venv/$(if $(CLUSTER),dev,base)  ## Every agent on every task; FULL=1 for the full run, LARGER=1 for three more tasks
+	$(BIN)/python -m experiments.compare $(if $(filter-out 0,$(FULL)),--full) $(if $(filter-out 0,$(LARGER)),--larger) $(RUNNER)
+
+larger: .venv/$(if $(CLUSTER),dev,base)  ## The larger tasks, beside trajectory optimisation, LQR and PPO
+	$(BIN)/python -m experiments.larger $(RUNNER)
 
 intervals: .venv/$(if $(CLUSTER),dev,base)  ## Score against the control interval
 	$(BIN)/python -m experiments.intervals $(RUNNER)

@@ -1,0 +1,1 @@
+"""The larger tasks: the neural solver beside trajectory optimisation, LQR and PPO."""

@@ -1,0 +1,71 @@
+"""Hold a default `learn()` to its targets on the larger tasks, beside three peers."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from experiments.larger import optimum
+from experiments.larger.table import LQR, OPTIMUM, OURS, PPO, SECONDS, Results, missed, rows
+from experiments.larger.variants import NAMES, NEAR, Variant
+from experiments.report import write_table
+from experiments.runner import command_line, results_of, run
+from experiments.training import EPISODES
+from experiments.worker import Job
+
+CAPTION = (
+    f"Means over the same {EPISODES} starts, with one core for each run. A start is at the goal if "
+    f"it ends with √D < {NEAR} and never left the box or pushed on a wall. The shortfall is from "
+    "trajectory optimisation's return, as a share of that return's distance from the goal's own. "
+    "PPO's budget is sized to the seconds that HJBPINN took with the same seed."
+)
+
+
+def measure(options: argparse.Namespace) -> dict[str, Results]:
+    names, seeds = options.variants, options.seeds
+    results: dict[str, Results] = {name: {(OPTIMUM, None): optimum.read(name)} for name in names}
+
+    def record(method: str, function: str, runs: list[dict[str, Any]]) -> None:
+        jobs = [Job(f"experiments.larger.jobs:{function}", arguments) for arguments in runs]
+        for arguments, outcome in zip(runs, run(jobs, options), strict=True):
+            results[arguments["name"]][method, arguments.get("seed")] = outcome.result
+
+    pairs = [{"name": name, "seed": seed} for name in names for seed in seeds]
+    record(OURS, "hjbpinn", [pair | {"seconds": SECONDS} for pair in pairs])
+    twins = []
+    for pair in pairs:
+        results[pair["name"]][PPO, pair["seed"]] = {}  # stays so if there is no time to match
+        if ours := results[pair["name"]][OURS, pair["seed"]]:
+            twins.append(pair | {"seconds": ours["seconds"]})
+    record(PPO, "ppo", twins)
+    record(LQR, "lqr", [{"name": name} for name in names])
+    return results
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = command_line(__doc__)
+    add = parser.add_argument
+    add(
+        "--variants", nargs="+", choices=NAMES, default=NAMES, metavar="NAME", help=", ".join(NAMES)
+    )
+    add("--seeds", nargs="+", type=int, default=[0, 1, 2], metavar="SEED")
+    add("--optimise", action="store_true", help=f"only remake {optimum.FILE.name}; needs CasADi")
+    options = parser.parse_args(argv)
+    if options.optimise:
+        jobs = [Job("experiments.larger.optimiser:optimise", {"name": n}) for n in options.variants]
+        for name, result in zip(options.variants, results_of(jobs, options), strict=True):
+            optimum.write(name, result)
+        print(f"wrote {optimum.FILE}")
+        return
+    table, met = [], True
+    for name, results in measure(options).items():
+        top = Variant(name).top
+        table += rows(name, results, top)
+        met &= not any(missed(results, seed, top) for seed in options.seeds)
+    write_table(options.out / "larger.md", table, CAPTION)
+    if not met:
+        sys.exit("a target was missed")
+
+
+if __name__ == "__main__":
+    main()
