@@ -1,9 +1,11 @@
 """The solver as a stable-baselines3 algorithm."""
 
+import functools
 import os
 import sys
 import time
 import warnings
+from pathlib import Path
 from typing import Any, Self
 
 import torch
@@ -22,11 +24,12 @@ from ctrl_envs import GreedyController
 from ctrl_envs.drawing.maps import maps
 from ctrl_envs.envs.resolve import ProblemLike, as_env, as_problem
 from ctrl_envs.files.archive import File, intact, write_archive
+from ctrl_envs.files.atomic import replacing
 from ctrl_envs.files.identity import check_same, describe, read_agent
 from ctrl_envs.files.loader import loader
-from ctrl_envs.model.checks import Array, ceilings, whole
+from ctrl_envs.model.checks import Array, ceilings, positive, whole
 from ctrl_envs.progress import ProgressBar
-from pinn_agent.arrays import choose_device
+from pinn_agent.devices import checked_device, faster_device
 from pinn_agent.networks.value import ValueNetwork
 from pinn_agent.settings import choose_settings, from_json
 from pinn_agent.training.collocation import CollocationTrainer
@@ -49,7 +52,7 @@ class HJBPINN(GreedyController, BaseAlgorithm):
         seed: Makes training repeatable. No global generator is read or changed.
         tensorboard_log: A folder for TensorBoard's logs.
         verbose: 1 prints the logged numbers too.
-        device: Where the network is trained. "auto" is the CPU. Acting is always on the CPU.
+        device: Where to train. "auto" times the CPU against any CUDA GPU. Acting is on the CPU.
         settings: `method`, `epsilon`, `network` and their sizes; see `Settings`, and
             `CollocationSettings` for `method="collocation"`.
     """
@@ -76,16 +79,19 @@ class HJBPINN(GreedyController, BaseAlgorithm):
             learning_rate=self.settings.learning_rate,
             tensorboard_log=None if tensorboard_log is None else os.fspath(tensorboard_log),
             verbose=verbose,
-            device=choose_device(device),
+            device=checked_device("cpu" if device == "auto" else device),
             seed=None if seed is None else whole("seed", seed, 0),
         )
+        self._auto = device == "auto"
         self._setup_model()
         self.set_random_seed(self.seed)
 
     def _setup_model(self) -> None:
         settings, cpu = self.settings, torch.device("cpu")
         GreedyController.__init__(self, self.problem, self._evaluate)
-        self._trainer = TRAINERS[settings.method](self.survey, settings, self.seed, self.device)
+        trainer = functools.partial(TRAINERS[settings.method], self.survey, settings, self.seed)
+        self.device = faster_device(trainer) if self._auto else self.device
+        self._trainer = trainer(self.device)
         # The acting copy is float64, so that an answer does not depend on the batch it came in.
         self.policy = ValueNetwork(self.survey, settings, cpu, torch.float64)
         self.policy.register_load_state_dict_post_hook(self._retrace)
@@ -146,7 +152,7 @@ class HJBPINN(GreedyController, BaseAlgorithm):
         log_interval = None if log_interval is None else whole("log_interval", log_interval)
         if self.finished and limit:
             trainer.restart()
-        done, watched = 0, callback is not None
+        done = 0
         expected = trainer.updates_left if total_timesteps is None else int(limit)
         total_timesteps, callback = self._begin(
             expected, callback, reset_num_timesteps, tb_log_name
@@ -159,8 +165,8 @@ class HJBPINN(GreedyController, BaseAlgorithm):
                 while not self.finished and done < limit and time.monotonic() < deadline:
                     metrics = trainer.update()
                     self._programs = None  # tracing after each update would not pay
-                    if watched or metrics:
-                        self.policy.follow(trainer.network)
+                    if not trainer.pending:
+                        self.policy.follow(trainer.current())
                     self.num_timesteps, done = self.num_timesteps + 1, done + 1
                     if metrics:
                         notes = {
@@ -266,6 +272,24 @@ class HJBPINN(GreedyController, BaseAlgorithm):
             "arguments": arguments | self.settings.to_json(),
         }
         write_archive(path, KIND, contents | self._state())
+
+    def export(self, path: str | os.PathLike[str], dt: float | None = None) -> Path:
+        """Write the controller as ONNX, and return the path. A name with no suffix gets .onnx.
+
+        The input is "state", (B, n) in float32. The outputs are "action", "control", "value" and
+        "gradient", as from the calls of those names. If the problem cannot be traced, there are
+        only the last two, and a warning says why.
+
+        Args:
+            dt: The control interval that it will run at, by default the problem's.
+        """
+        from pinn_agent.export import to_onnx
+
+        path = Path(path) if Path(path).suffix else Path(path).with_suffix(".onnx")
+        contents = to_onnx(self, self.problem.dt if dt is None else positive("dt", dt))
+        with replacing(path) as file:
+            file.write(contents)
+        return path
 
     @loader
     def load(  # type: ignore[override]

@@ -24,11 +24,3 @@ def like(model: Any, array: Any) -> Any:
 
 def to_numpy(array: Any) -> Array:
     return array.numpy(force=True) if isinstance(array, torch.Tensor) else array
-
-
-def choose_device(name: torch.device | str) -> torch.device:
-    """For "auto", the CPU: walkers run there, and a GPU would only add a transfer to each step."""
-    try:
-        return torch.empty(0, device="cpu" if name == "auto" else name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise ValueError(f"torch cannot use the device {name!r} here: {error}") from error

@@ -1,4 +1,4 @@
-"""The `hjb-pinn` command: train an agent, and score or film a saved one."""
+"""The `hjb-pinn` command: train an agent, and score, film or export a saved one."""
 
 import argparse
 import json
@@ -44,8 +44,13 @@ def record(args: argparse.Namespace) -> None:
     path = _destination(args.out, archive_path(args.agent).with_suffix(".gif"))
     check_film(path, args.duration or agent.problem.duration)
     start = args.start or agent.problem.sample_starts(np.random.default_rng(args.seed), 1)
-    film(agent.problem, agent.simulate(start, args.duration), path)
+    film(agent.problem, agent.simulate(start, args.duration, seed=args.seed), path)
     print(f"wrote {path}")
+
+
+def export(args: argparse.Namespace) -> None:
+    path = _destination(args.out, archive_path(args.agent).with_suffix(".onnx"))
+    print(f"wrote {HJBPINN.load(args.agent).export(path, args.dt)}")
 
 
 def _destination(chosen: Path | None, default: Path) -> Path:
@@ -69,10 +74,11 @@ def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(prog="hjb-pinn", description="Continuous-time optimal control.")
     commands = top.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, run: Any, summary: str, seeds: str) -> argparse.ArgumentParser:
+    def command(name: str, run: Any, summary: str, seeds: str = "") -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary)
         sub.set_defaults(run=run)
-        sub.add_argument("--seed", type=int, default=0, help=f"seeds {seeds} (default: 0)")
+        if seeds:
+            sub.add_argument("--seed", type=int, default=0, help=f"seeds {seeds} (default: 0)")
         if run is not train:
             sub.add_argument("agent", type=Path, help="a saved agent")
         return sub
@@ -90,7 +96,7 @@ def parser() -> argparse.ArgumentParser:
     )
     add("--logdir", help="a folder for TensorBoard's logs")
     add("--time-limit", type=float, metavar="SECONDS", help="stop by then")
-    add("--device", default="auto", help="where torch trains the network (default: the CPU)")
+    add("--device", default="auto", help="where to train (default: whichever is faster)")
 
     add = command("score", score, "score a saved agent", "the starts").add_argument
     add("--episodes", type=int, default=100, help="how many (default: 100)")
@@ -100,6 +106,10 @@ def parser() -> argparse.ArgumentParser:
     add("--out", type=Path, help="the GIF to write (default: beside the agent)")
     add("--start", type=float, nargs="+", metavar="X", help="the state to start from")
     add("--duration", type=float, metavar="SECONDS", help="default: one episode")
+
+    add = command("export", export, "write a saved agent's controller as ONNX").add_argument
+    add("--out", type=Path, help="the file to write (default: beside the agent)")
+    add("--dt", type=float, help="the control interval (default: the task's)")
     return top
 
 

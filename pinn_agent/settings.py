@@ -33,7 +33,7 @@ class Settings:
     network: str | nn.Module = "mlp"
     width: int = 64
     depth: int = 4
-    learning_rate: float = 2e-3
+    learning_rate: float = 6e-3
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -58,11 +58,14 @@ class GridDP(GreedyController):
         super().__init__(as_problem(self.env), self._interpolate)
         self.observation_space = self.problem.domain.space()
         self.action_space = self.problem.control_set.space()
-        self.mesh = Mesh(self.problem.domain, nodes, self.survey.refinement**-0.5)
+        # Noise smooths V, and makes each transition several.
+        detail = self.survey.refinement**-0.5 * (0.4 if self.problem.diffusion else 1)
+        self.mesh = Mesh(self.problem.domain, nodes, detail)
         self.tolerance = None if tolerance is None else positive("tolerance", tolerance)
         if control_points is None:
             # The error falls with the square of this count, so a root keeps pace with the grid.
-            affordable = (TRANSITIONS / self.mesh.size) ** (1 / self.problem.control_set.size)
+            budget = TRANSITIONS / (1 + 8 * self.problem.noises)
+            affordable = (budget / self.mesh.size) ** (1 / self.problem.control_set.size)
             control_points = 2 * max(int(min(max(self.mesh.shape) ** 0.5, affordable / 2)), 2) + 1
         self.control_points = whole("control_points", control_points, 2)
         self._controls = control_count(self.problem, self.control_points)

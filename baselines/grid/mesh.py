@@ -18,7 +18,7 @@ class Mesh:
         n = domain.size
         if nodes is None:
             # About 200² in two dimensions and 32⁴ in four, with a node at the middle of each axis.
-            count = min(min(1600 * (5 * detail) ** n, 1.1e6) ** (1 / n), 1000)
+            count = min(min(1600 * (5 * detail) ** n, 1.1e6) ** (1 / n), 1000 * min(detail, 1))
             nodes = 2 * max(round(count / 2), 1) + ~domain.periodic
         if np.ndim(nodes) and len(nodes) != n:
             raise ValueError(f"nodes must be one count, or one for each of {n} axes; got {nodes}")

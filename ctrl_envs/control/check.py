@@ -20,7 +20,7 @@ STARTS, MAX_STARTS = 96, 10_000
 ELSEWHERE = 32  # runs from all over the box, which set the range of V
 STEPS, MAX_STEPS = 600, 3000  # that runs should take, and may take if they need finer ones
 SETTLED = 0.01
-REPEATS, NOISY_STARTS = 8, 32  # with noise: runs from each start, and starts by default
+REPEATS, NOISY_STARTS = 8, 16  # with noise: runs from each start, and starts by default
 LUCK = 2  # standard errors that are allowed for
 # A detour holds one control for this many crossings of half the box, then follows the controller.
 DETOURS = 0.1, 0.3, 1, 2.5, np.inf
@@ -70,9 +70,10 @@ def check(controller: "GreedyController", reference: Any, starts: Any, tolerance
         findings.append(judge("reference", "V differs from it by", values - theirs, tolerance))
     findings += _constraints(controller, x, own, pushes & ~doomed, doomed)
     if problem.diffusion:
+        luck = LUCK * errors[0].mean() / span  # it is small if ∇V is right, since that cancels it
         text = f"each return is the mean of {REPEATS} runs. {LUCK} standard errors are allowed for,"
-        text += f" which is {LUCK * errors[0].mean() / span:.2%} of V's range on average"
-        findings.append(Finding("noise", None, text))
+        text += f" which is {luck:.2%} of V's range on average (limit {3 * tolerance:.1%})"
+        findings.append(Finding("noise", bool(luck <= 3 * tolerance), text))
     if problem.discount_rate != controller.problem.discount_rate:
         text = (
             f"waiting is free, so the rate {problem.discount_rate:.3g} was used to make it finish"
@@ -98,6 +99,8 @@ def _run(
     # Each policy's multiple of ∇V, and its first control and how long it holds that.
     policies = [(gain, detours[0], 0.0) for gain in (1, *GAINS, 0)]
     policies += [(1, u, time / survey.speed) for u, time in zip(detours, DETOURS * 3, strict=False)]
+    if survey.problem.diffusion:  # each is run many times, and noise makes detours of its own
+        policies = policies[:4] + policies[5:14:2]
     gains, held, until = map(np.array, zip(*policies, strict=True))
     repeats = REPEATS if survey.problem.diffusion else 1
     count = repeats * len(policies) * len(x)

@@ -51,7 +51,7 @@ class GreedyController:
 
     def value(self, x: Any) -> Array:
         """V(x), the discounted return from x, or for `cost=` the cost-to-go."""
-        return self.problem.sign * self._ask(x, self._value)
+        return self.problem.sign * self._ask(x, self.value_in_box)
 
     def gradient(self, x: Any) -> Array:
         """∇V(x), in the problem's units."""
@@ -126,7 +126,8 @@ class GreedyController:
     def _action(self, x: Array, dt: float | None = None) -> Array:
         return self.problem.control_set.encode(self.act(x, dt))
 
-    def _value(self, x: Array) -> Array:
+    def value_in_box(self, x: Array) -> Array:
+        """The reward's V, with no checks."""
         v, over = self.value_function(x)[0], self.problem.is_over(x)
         # V may jump where the episode is over, which no approximation shows.
         return where_needed(over, self.problem.payout, x, otherwise=v)

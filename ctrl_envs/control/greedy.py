@@ -32,14 +32,14 @@ def sense(problem: Problem, value: ValueFunction, x: Array) -> tuple[Array, Arra
 
 @fused
 def greedy(
-    problem: Problem, x: Array, v: Array, p: Array, hessian: Any, h: float, restless: bool = False
+    problem: Problem, x: Array, v: Array, p: Array, hessian: Any, h: Any, restless: bool = False
 ) -> tuple[Array, Array]:
     """Maximise the Hamiltonian, allowing for the edges within a time h.
 
     Args:
         x: States in the box, (B, n).
         v, p, hessian: V and its derivatives there, as from `sense`.
-        h: How long the control will be held.
+        h: How long the control will be held: a number, or (B,).
         restless: Never stand still where that plainly earns less than V. A smooth V rounds off
             the kink where two routes part, such as at the bottom of a swing. Its slope there is
             too small to pay for any effort, and a system started on the kink would never leave.
@@ -48,7 +48,8 @@ def greedy(
         The controls, (B, m), and their Hamiltonian, (B,). It is ρV where V solves the HJB equation.
     """
     controls, form = problem.control_set, problem.scales.form
-    objective = on_pairs(lambda *a: with_edges(problem, *a, h, restless), x, v, p, hessian)
+    h = h + 0 * v
+    objective = on_pairs(lambda *a: with_edges(problem, *a, restless), x, v, p, hessian, h)
     if form not in CLOSED:
         return _checked(x, *controls.maximise(objective, len(x), form))
     u = _closed_form(problem, x, p)
@@ -64,15 +65,15 @@ def _closed_form(problem: Problem, x: Array, p: Array) -> Array:
     return problem.control_set.maximise(objective, len(x), problem.scales.form)[0]
 
 
-def _near_edges(problem: Problem, x: Array, u: Array, p: Array, h: float) -> tuple[Array, ...]:
+def _near_edges(problem: Problem, x: Array, u: Array, p: Array, h: Array) -> tuple[Array, ...]:
     """The controls that may beat the closed form u where some control would cross a boundary.
 
     Across one, the score is again a quadratic, with ∇V tilted along the normal. So the best
     control is the peak of such a piece, or else lies on the seam and just reaches the boundary.
     """
     domain, half = problem.domain, problem.domain.half
-    f, reach = problem.f(x, u), h * problem.scales.steering / half
-    ahead = x + h * f
+    f, reach = problem.f(x, u), h[:, None] * problem.scales.steering / half
+    ahead = x + h[:, None] * f
     side, axis = np.nonzero(
         ~domain.periodic & (problem.scales.steering > 0) & np.ones((2, 1), bool)
     )
@@ -81,18 +82,18 @@ def _near_edges(problem: Problem, x: Array, u: Array, p: Array, h: float) -> tup
     # For each boundary: how far inside it u leads, its outward normal, and how far steering reaches.
     gaps = [*(domain.clearance(ahead)[side, :, axis] / half[axis, None])]
     normals = [*(np.eye(domain.size)[axis].T * (2 * side - 1)).T]
-    reaches = [*reach[axis]]
+    reaches = [*reach.T[axis]]
     for region in problem.regions:
         normal, slope = region.normal(inside := domain.confine(ahead))
         gaps, normals = [*gaps, region(inside) / slope], [*normals, -normal]
-        reaches.append(abs(normal) @ reach)
+        reaches.append((abs(normal) * reach).sum(1))
     levels = np.stack(gaps)
     crossed = (levels < 0).any(0)
     met = np.stack([g < np.where(crossed, 0, r) for g, r in zip(gaps, reaches, strict=True)])
     outward = sum(m[:, None] * normal for m, normal in zip(met, normals, strict=True))
 
     def rivals(*rows: Array) -> tuple[Array, ...]:
-        x, u, p, f, out, gap = rows
+        x, u, p, h, f, out, gap = rows
         along = (p * half * out).sum(1) / np.maximum((out * out).sum(1), 1e-300)
         sliding = _closed_form(problem, x, p - along[:, None] * out / half)
         toll = np.where(gap < 0, -1.0, 1.0) * problem.scales.wall_penalty
@@ -101,7 +102,7 @@ def _near_edges(problem: Problem, x: Array, u: Array, p: Array, h: float) -> tup
         share = abs(gap) / np.maximum(abs(swing), 1e-300) * (1 + 1e-6) + 1e-9  # just past the seam
         return sliding, u + np.minimum(share, 1)[:, None] * (far - u), far
 
-    given = x, u, p, f, outward, (met * levels).sum(0)
+    given = x, u, p, h, f, outward, (met * levels).sum(0)
     return where_needed(met.any(0), rivals, *given, otherwise=(u, u, u))
 
 

@@ -22,38 +22,31 @@ def hamiltonian(problem: Problem, x: Array, u: Array, p: Array, hessian: Array |
 
 @fused
 def with_edges(
-    problem: Problem, x: Array, u: Array, v: Array, p: Array, hessian: Any, h: float, restless: bool
+    problem: Problem, x: Array, u: Array, v: Array, p: Array, hessian: Any, h: Array, restless: bool
 ) -> Array:
     """The same, for a control that will be held for a time h. See `greedy` for `restless`."""
-    f, scores = problem.f(x, u), problem.r(x, u)
-    scores = scores + (p * f).sum(1)
-    spreads = [0.0]
-    if hessian is not None:
-        noise = covariance(problem, x, u)
-        scores = scores + (noise * hessian).sum((1, 2))
-    if problem.scales.steers_noise:  # which can carry the state over an edge as well
-        spreads = [side * np.sqrt(2 * h * noise.diagonal(0, 1, 2)) for side in (-1, 1)]
+    f, scores = problem.f(x, u), hamiltonian(problem, x, u, p, hessian)
     if restless and not problem.diffusion:
         scores = scores - stalling(problem, f, scores - problem.discount_rate * v)
-    move = h * f
+    move = h[:, None] * f
     if problem.horizon:  # it comes whatever the control, so it is no edge to steer by
         now = x[:, -1].clip(1e-9 * problem.horizon, (1 - 1e-6) * problem.horizon)
         x, move = np.column_stack([x[:, :-1], now]), np.column_stack([move[:, :-1], 0 * now])
-    for spread in spreads:
-        ahead, change = x + move + spread, partial(_edge_term, problem, h)
-        near, none = in_contact(problem, ahead), np.zeros(len(x))
-        scores = scores + where_needed(near, change, x, ahead, v, p, otherwise=none) / len(spreads)
-    return scores
+    if problem.scales.steers_noise:  # which can push the state through a wall as well
+        spread = 2 * np.sqrt(h[:, None] * (problem.sigma(x, u) ** 2).sum(2))
+        scores = scores - sum(land(problem, x, x + move + s).penalty for s in (-spread, spread)) / (2 * h)
+    near, change = in_contact(problem, x + move), partial(_edge_term, problem)
+    return scores + where_needed(near, change, x, x + move, v, p, h, otherwise=0 * v)
 
 
-def _edge_term(problem: Problem, h: float, x: Array, ahead: Array, v: Array, p: Array) -> Array:
+def _edge_term(problem: Problem, x: Array, ahead: Array, v: Array, p: Array, h: Array) -> Array:
     """An ending swaps V for the payout, and an edge that holds takes back part of the move."""
     y, _, ended, payout, penalty = land(problem, x, ahead)
     rise = (p * problem.domain.between(np.where(ended[:, None], x, ahead), y)).sum(1)
     return np.where(ended, (payout - v - rise) / patience(problem, h), rise / h) - penalty / h
 
 
-def patience(problem: Problem, dt: float) -> float:
+def patience(problem: Problem, dt: Any) -> Any:
     """How long an ending is weighed against V for.
 
     Over one short control interval, the least overestimate of V would keep the controller from

@@ -72,6 +72,11 @@ class FiniteControls(Controls):
     def sample(self, rng: np.random.Generator, count: int) -> Array:
         return rng.choice(self.table, count)
 
+    def spacing_at(self, u: Array) -> Array:
+        """The gap from u to its neighbours in each coordinate, or 0 unless it is midway."""
+        up, down = (np.where(d > 0, d, np.inf).min(0) for d in (self.table - u, u - self.table))
+        return np.where(np.isfinite(up) & (up == down), up, 0)
+
     def from_actions(self, actions: Any, batch: tuple[int, ...] = ()) -> Array:
         """The controls, (*batch, m), that actions of shape `batch` stand for."""
         if not batch and type(actions) in (int, np.int64) and 0 <= actions < len(self.table):

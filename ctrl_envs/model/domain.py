@@ -10,6 +10,7 @@ from gymnasium import spaces
 from ctrl_envs.model.axes import Angle, Interval
 from ctrl_envs.model.checks import Array, finite_array
 
+KEEP = 0.25
 SPREAD = 2.0  # as a feature, an Interval spans ±2
 NUDGE = 1e-4  # for differences, in half-widths: enough for a function that rounds to float32
 
@@ -37,13 +38,17 @@ class Domain:
         self.edges = np.array([axis.edges for axis in axes]).T
         self.periodic, self.open = self.edges[0] == "periodic", self.edges == "open"
         # A quantity of one sign, such as wealth, seldom makes sense across zero.
-        room = np.where([low > 0, high < 0], abs(self.region) * 0.75, np.inf)
-        below, above = self.open * padding * np.minimum(self.half, room)
+        room = np.where([low > 0, high < 0], abs(self.region) * (1 - KEEP ** np.sqrt(np.maximum(padding, 1))), np.inf)
+        room = np.minimum(np.maximum(padding, 1) * self.half, room)
+        below, above = self.open * np.minimum(padding, 1) * room
         self.low, self.high = low - below, high + above
         self.walls, self.terminal = (self.edges == "wall") | self.open, self.edges == "terminal"
         self.endings = self.terminal | (self.edges == "exit")
         self._angles, self._others = np.flatnonzero(self.periodic), np.flatnonzero(~self.periodic)
         self._gain = (SPREAD / self.half)[self._others, None]
+        # Near zero such a quantity acts by ratios, so its feature is a logarithm.
+        scaled = (self.open & [low > 0, high < 0]).any(0)[self._others]
+        self._logs, self._log_unit = np.flatnonzero(scaled), self.middle[self._others][scaled, None]
         self._width = self.high - self.low
         self._period = self._width * self.periodic
         self._floor = np.where(self.periodic, -np.inf, self.low)
@@ -61,6 +66,13 @@ class Domain:
     def sample(self, rng: np.random.Generator, count: int) -> Array:
         """States in the region of interest."""
         return uniform(rng, self.region[0], self.region[1], count)
+
+    def sample_padded(self, rng: np.random.Generator, count: int) -> Array:
+        """States as likely to be in an open edge's padding as in the region."""
+        x, (side, depth) = self.sample(rng, count), rng.random((2, count, self.size))
+        (low, high), depth = self.region, np.sqrt(depth)
+        x = np.where((side < 1 / 3) & (self.low < low), low + depth * (self.low - low), x)
+        return np.where((side > 2 / 3) & (self.high > high), high + depth * (self.high - high), x)
 
     def sample_edges(self, rng: np.random.Generator, count: int, ends: Array) -> Array:
         """States on the faces marked in `ends`, a (2, n) mask."""
@@ -97,8 +109,16 @@ class Domain:
 
     def features(self, x: Array) -> Array:
         """Inputs for a network, (B, F): a constant, each angle's sine and cosine, and the rest."""
-        angles, others = x.T[self._angles], (x - self.middle).T[self._others] * self._gain
-        return np.concatenate([np.ones((1, len(x))), np.sin(angles), np.cos(angles), others]).T
+        angles, others = x.T[self._angles], (x - self.middle).T[self._others]
+        others[self._logs] = self._log_unit * np.log1p(others[self._logs] / self._log_unit)
+        parts = np.ones((1, len(x))), np.sin(angles), np.cos(angles), others * self._gain
+        return np.concatenate(parts).T
+
+    def _slopes(self, x: Array) -> Array:
+        """Of the features that are not of angles, (others, B)."""
+        slopes = self._gain + 0 * x.T[self._others]
+        slopes[self._logs] = slopes[self._logs] * self._log_unit / x.T[self._others][self._logs]
+        return slopes
 
     def feature_jets(self, x: Array, directions: Array) -> Array:
         """The features, their derivatives along K directions, and the sum of the second ones.
@@ -108,19 +128,27 @@ class Domain:
         z, k, turns = self.features(x).T, len(self._angles), directions[:, self._angles]
         sin, cos, others = slice(1, 1 + k), slice(1 + k, 1 + 2 * k), slice(1 + 2 * k, None)
         jets, bend = np.zeros((len(directions) + 2, *z.shape)), -(turns**2).sum(0)
-        jets[0], jets[1:-1, others] = z, directions[:, self._others] * self._gain
+        jets[0], jets[1:-1, others] = z, directions[:, self._others] * self._slopes(x)
         jets[1:-1, sin], jets[1:-1, cos] = turns * z[cos], -turns * z[sin]
         jets[-1, sin], jets[-1, cos] = bend * z[sin], bend * z[cos]
+        logs, rows = self._others[self._logs], 1 + 2 * k + self._logs
+        jets[-1, rows] = -(jets[1:-1, rows] * directions[:, logs]).sum(0) / x.T[logs]
         return jets
 
-    def pull_back(self, features: Array, by_feature: Array) -> Array:
+    def pull_back(self, x: Array, features: Array, by_feature: Array) -> Array:
         """Turn a gradient by the features, (B, F), into one by the state, (B, n)."""
         k, z, by_z = len(self._angles), features.T, by_feature.T
         sin, cos, others = slice(1, 1 + k), slice(1 + k, 1 + 2 * k), slice(1 + 2 * k, None)
         by_state = np.empty_like(features, shape=(self.size, len(features)), order="C")
         by_state[self._angles] = by_z[sin] * z[cos] - by_z[cos] * z[sin]
-        by_state[self._others] = by_z[others] * self._gain
+        by_state[self._others] = by_z[others] * self._slopes(x)
         return by_state.T
+
+    def push_forward(self, x: Array, features: Array, move: Array) -> Array:
+        """Turn a small move of the state, (B, n), into one of the features, (B, F)."""
+        k, z, turns = len(self._angles), features.T, move.T[self._angles]
+        sin, cos, others = z[1 : 1 + k], z[1 + k : 1 + 2 * k], move.T[self._others] * self._slopes(x)
+        return np.concatenate([0 * z[:1], turns * cos, -turns * sin, others]).T
 
     def as_states(self, given: Any) -> tuple[Array, bool]:
         """Check a user's state, (n,), or batch, (B, n). Returns a batch, and whether it was one."""

@@ -66,11 +66,16 @@ def step(
     free, rate = drift(problem, x, u, h, method)
     if noise is None:
         return Step(land(problem, x, free), rate, h, 0 * x)
+    shock, sway = shocks(problem, x, u, h, noise)
+    return Step(land(problem, x, free + shock, sway), rate, h, shock)
+
+
+def shocks(problem: Problem, x: Array, u: Array, h: Any, noise: Array) -> tuple[Array, Array]:
+    """σ ΔW over a time h, (B, n), and the sway of the path on the way: see `landing.faces`."""
     sigma = problem.sigma(x, u) * np.sqrt(np.reshape(h, (-1, 1, 1)))
     shock = (sigma * noise[:, None, : problem.noises]).sum(2)
     _refuse_nan("diffusion", shock, x, u)
-    sway = (sigma * sigma).sum(2) * -np.log(1 - noise[:, problem.noises :])
-    return Step(land(problem, x, free + shock, sway), rate, h, shock)
+    return shock, (sigma * sigma).sum(2) * -np.log(1 - noise[:, problem.noises :])
 
 
 def drift(problem: Problem, x: Array, u: Array, h: Any, method: Method) -> tuple[Array, Array]:

@@ -298,9 +298,14 @@ class Problem:
             self.domain = domain
 
         try_out(self.domain)
-        padding = np.zeros((2, n))
+        # A flow that mixes many coordinates can gather much of a state's length into one,
+        # and noise carries it farther still.
+        padding, mixing = np.zeros((2, n)), max(math.sqrt(n) / 2, 3 if diffusion else 1)
+        with suppress(NotFinite):  # all at once, which usually works
+            try_out(Domain(self.states, mixing))
+            return x, u
         for side, axis in np.argwhere(self.domain.open):
-            for padding[side, axis] in (*PADDINGS, 0):
+            for padding[side, axis] in (*(mixing * share for share in PADDINGS), 0):
                 with suppress(NotFinite):
                     try_out(Domain(self.states, padding))
                     break

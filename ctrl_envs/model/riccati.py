@@ -1,11 +1,14 @@
 """V near a state of rest, from the linear-quadratic problem that the true one tends to there."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ctrl_envs.model.checks import Array
-from ctrl_envs.model.controls import ContinuousControls
+from ctrl_envs.model.controls import FiniteControls
 from ctrl_envs.model.curvature import covariance
 from ctrl_envs.model.problem import Problem
 
@@ -22,14 +25,18 @@ class Riccati(NamedTuple):
     noise: float  # tr(σσᵀP)
     p: Array
     k: Array
-    fastest: float  # the rate of the closed loop's fastest mode
+    fastest: float  # the rate of the closed loop's fastest mode; 0 for finite controls
+    signals: Array  # for finite controls, K in units of their spacing, (m, n); otherwise (0, n)
+    fuel: Array  # and what it costs to bring each of those back by 1
 
 
 def riccati_near(problem: Problem, x: Array, u: Array) -> Riccati | None:
     """None unless r has a smooth peak near (x, u), inside the bounds, where the state can rest."""
     domain, controls, n = problem.domain, problem.control_set, len(x)
-    if not isinstance(controls, ContinuousControls) or problem.horizon:
+    finite, spacing = isinstance(controls, FiniteControls), 0 * u
+    if problem.horizon or (finite and not (spacing := controls.spacing_at(u)).all()):
         return None
+    model = _relaxed(problem, u, spacing) if finite else problem
     low, high = np.append(domain.low, controls.low), np.append(domain.high, controls.high)
     half, w = np.append(domain.half, (controls.high - controls.low) / 2), np.append(x, u)
     margin = np.where(np.append(domain.periodic, 0 * u), -np.inf, 5 * STEP * half)
@@ -37,7 +44,7 @@ def riccati_near(problem: Problem, x: Array, u: Array) -> Riccati | None:
 
     for _ in range(NEWTON):  # on f = 0 and ∇r = 0 together
         w = w.clip(low + margin, high - margin)
-        f, jacobian, rate, slope, bend = _expand(problem, w, STEP * half)
+        f, jacobian, rate, slope, bend = _expand(model, w, STEP * half)
         system = np.vstack([jacobian / paces[1], bend / paces[0]])
         errors = np.append(f / paces[1], slope / paces[0])
         move = np.linalg.lstsq(system, -errors, 1e-9)[0]
@@ -45,8 +52,10 @@ def riccati_near(problem: Problem, x: Array, u: Array) -> Riccati | None:
             break
         w = w + half * move / max(abs(move).max() / 0.3, 1)
     rest, control = domain.confine(w[None, :n]), w[None, n:]
-    coarse = _expand(problem, w, 2 * STEP * half)[-1]
+    coarse = _expand(model, w, 2 * STEP * half)[-1]
     smooth = abs(coarse - bend).max() < 0.02 * abs(bend).max()
+    if finite and (abs(control - u) > 1e-4 * spacing).any():
+        return None
     if abs(errors).max() > 1e-5 or not smooth or problem.is_taken(rest)[0]:
         return None
 
@@ -64,9 +73,28 @@ def riccati_near(problem: Problem, x: Array, u: Array) -> Riccati | None:
     if sizes[0] <= 1e-9 * sizes[-1]:  # a whole curve of rests, which a quadratic cannot follow
         return None
     fastest = float(abs(np.linalg.eigvals(a - b @ k)).max())
+    fuel = (r.diagonal() * abs(bend).max() * (spacing / half[n:]) ** 2 / (k @ b).diagonal())[spacing > 0]
     p, k = p * abs(bend).max() / np.outer(half[:n], half[:n]), half[n:, None] * k / half[:n]
+    control = u[None] if finite else control
     noise = 2 * (covariance(problem, rest, control) * p).sum() if problem.diffusion else 0
-    return Riccati(rest[0], control[0], rate, float(noise), p, k, fastest)
+    signals = k[spacing > 0] / spacing[spacing > 0, None]
+    return Riccati(rest[0], control[0], rate, float(noise), p, k, fastest * (not finite), signals, fuel)
+
+
+def _relaxed(problem: Problem, centre: Array, spacing: Array) -> Any:
+    """f and r between the choices: a parabola in each control, through three of them."""
+
+    def between(function: Callable[[Array, Array], Array], x: Array, u: Array) -> Array:
+        def at(control: Array) -> Array:
+            return function(x, np.tile(control, (len(x), 1))).T
+
+        total = middle = at(centre)
+        for t, offset in zip(((u - centre) / spacing).T, np.diag(spacing), strict=True):
+            above, below = at(centre + offset) - middle, at(centre - offset) - middle
+            total = total + t * (above - below) / 2 + t * t * (above + below) / 2
+        return total.T
+
+    return SimpleNamespace(domain=problem.domain, f=partial(between, problem.f), r=partial(between, problem.r))
 
 
 def _expand(problem: Problem, w: Array, steps: Array) -> tuple[Array, Array, float, Array, Array]:

@@ -54,7 +54,9 @@ class Scales:
         self.rates = float(r.min()), float(r.max())
         self.payouts = (float(payouts.min()), float(payouts.max())) if len(payouts) else ()
         # An ending is compared with staying for ever, or with no discount, for the timescale.
-        staying = np.array(self.rates) * self.timescale
+        domain = problem.domain
+        padded = domain.sample_edges(np.random.default_rng(0), len(u), domain.open) if problem.diffusion and domain.open.any() else x
+        staying = np.append(r, problem.r(padded, u)) * self.timescale
         span = np.ptp(np.append(staying, self.payouts))
         self.wall_penalty = WALL_PENALTY * (float(span) or 1.0)
         x, u, others = x[:512], u[:512], u[-512:]

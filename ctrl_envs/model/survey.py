@@ -21,6 +21,8 @@ SOFTENING = 0.03  # and in the time to which stiff modes are slowed
 STEADY = (
     0.7  # the longest step, over the closed loop's shortest time, that is well clear of ringing
 )
+PAD = 0.5
+BOLD = 1
 FINEST = 0.1  # the least refinement
 
 
@@ -71,8 +73,10 @@ class Survey:
         self.h, self._paces = STRIDE / self.speed, slopes.mean(0) + 1e-300
         if scales.stiff:  # the softened modes set the step, but not the speed
             self.speed, self.h = scales.speed, SOFTENING / scales.speed / 2
-        if self.riccati:
-            self.h = min(self.h, STEADY / self.riccati.fastest)
+        self.stride = BOLD * self.h
+        if self.riccati and self.riccati.fastest:
+            longest = STEADY / self.riccati.fastest
+            self.h, self.stride = min(self.h, longest), min(self.stride, 2 * longest)
 
         self.refinement = float(np.clip(self._goal_size() / 3 / STRIDE, FINEST, 1))
         rho = problem.discount_rate
@@ -100,7 +104,7 @@ class Survey:
         falls away sharply there.
         """
         speed = min(self.speed, self.problem.scales.speed)
-        if self.riccati:  # then it does not dither, but it may ring
+        if self.riccati and self.riccati.fastest:  # then it does not dither, but it may ring
             return min(2 * COARSE / speed, STEADY / 2 / self.riccati.fastest)
         sharp = self._falls_by(0.003, np.mean) if len(self.rests) else 1
         return min(COARSE * self.refinement, sharp) / speed
@@ -145,6 +149,8 @@ class Survey:
         near_peak = domain.confine(rng.choice(self.peaks, count) + offsets)
         near = (which < FROM_START + FROM_PEAKS) & ~problem.is_taken(near_peak)[:, None]
         x = np.where(near, near_peak, problem.sample(rng, count))
+        if problem.diffusion:  # V in the padding then bears on V everywhere
+            x = np.where(rng.random((count, 1)) < PAD, domain.sample_padded(rng, count), x)
         return np.asfortranarray(np.where(which < FROM_START, problem.sample_starts(rng, count), x))
 
     def _adopt(self, plant: Problem) -> None:

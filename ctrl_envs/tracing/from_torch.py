@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from ctrl_envs.tracing.arrays import as_floats
 from ctrl_envs.tracing.tape import Untraceable
 
 
@@ -17,18 +18,17 @@ def _along(array: Any, axis: int, index: Any) -> tuple:
 
 
 def _scatter(array: Any, index: tuple, values: Any) -> Any:
-    result = array + 0 * values.sum()  # a copy, of symbols if either is
-    result = result.astype(object) if values.dtype == object != result.dtype else result
+    result = np.array(array, object)
     result[index] = values
-    return result.view(type(values) if values.dtype == object else type(array))
+    return as_floats(result)
 
 
 def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda a, axes, keepdim=False, **_: function(a, tuple(axes), keepdims=keepdim)
+    return lambda a, axes=(), keepdim=False, **_: function(a, tuple(axes) or None, keepdims=keepdim)
 
 
 def _constant(value: float) -> Callable[..., Any]:
-    return lambda a, **_: np.full(getattr(a, "shape", a), value)
+    return lambda a, **_: np.full(a if isinstance(a, list) else np.shape(a), value)
 
 
 # The operations whose names or arguments differ from NumPy's.
@@ -67,6 +67,12 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "slice": lambda a, axis, *ends: a[_along(a, axis, slice(*ends))],
     "select_scatter": lambda a, b, axis, i: _scatter(a, _along(a, axis, i), b),
     "slice_scatter": lambda a, b, axis, *ends: _scatter(a, _along(a, axis, slice(*ends)), b),
+    "slice_backward": lambda g, shape, axis, *ends: _scatter(np.zeros(shape), _along(g, axis, slice(*ends)), g),
+    "silu_backward": lambda g, a: g * (1 + (t := np.tanh(a / 2))) * (2 + a - a * t) / 4,
+    "tanh_backward": lambda g, y: g * (1 - y * y),
+    "sigmoid_backward": lambda g, y: g * y * (1 - y),
+    "threshold_backward": lambda g, a, threshold: g * (a > threshold),
+    "fill": lambda a, value: np.full(np.shape(a), value),
     "copy": lambda a, b: b + np.zeros(a.shape),
 }
 

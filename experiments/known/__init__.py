@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from experiments.known import awkward, textbook, timed, unseen
+from experiments.known import awkward, noisy, textbook, timed, unseen
 from experiments.known.case import Case
 
 __all__ = ["CASES", "GROUPS", "Case"]
@@ -12,5 +12,6 @@ GROUPS = {
     "awkward": awkward.CASES,
     "unseen": unseen.CASES,
     "timed": timed.CASES,
+    "noisy": noisy.CASES,
 }
 CASES: dict[str, Callable[..., Case]] = {c.__name__: c for group in GROUPS.values() for c in group}

@@ -42,7 +42,8 @@ class Case(NamedTuple):
         if self.control:
             x = x[~rough & ~self.problem.is_over(x)]
             exact = self.control(x)
-            found["control"] = (abs(agent.control(x) - exact) / np.ptp(exact, axis=0)).max()
+            spans = np.where(np.ptp(exact, axis=0) > 0, np.ptp(exact, axis=0), abs(exact[0]))
+            found["control"] = (abs(agent.control(x) - exact) / spans).max()
         return {name: float(error) for name, error in found.items()}
 
 

@@ -10,17 +10,22 @@ Activation = Callable[[Any], Iterator[Any]]
 
 def swish(h: Any) -> Iterator[Any]:
     """h (1 + tanh h), which is SiLU(2h) by way of the fastest transcendental function."""
-    gate = 1 + namespace(h).tanh(h)
+    gate = namespace(h).tanh(h)
+    gate += 1
     a = h * gate
     yield a
-    slope = 2 - gate
-    slope *= a
+    bell = 2 - gate  # 1 - tanh² h, once multiplied by the gate
+    bell *= gate
+    slope = h * bell
     slope += gate
     yield slope
+    bend = h - a
+    bend += 1
+    bell *= 2
+    bend *= bell
+    yield bend
     t = gate - 1
-    s, ht = 2 - 2 * t * t, h * t
-    yield s * (1 - ht)
-    yield s * (3 * t * (ht - 1) - h)
+    yield bell * (3 * t * (h * t - 1) - h)
 
 
 def tanh(h: Any) -> Iterator[Any]:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from ctrl_envs.tracing import is_traced
 from pinn_agent.arrays import like, view
 from pinn_agent.networks.activations import Activation, sine
 from pinn_agent.networks.perceptron import Perceptron, Pullback
@@ -25,7 +26,8 @@ class Layers(nn.Module):
     def __init__(self, widths: list[int], activations: Sequence[Activation]) -> None:
         super().__init__()
         self.activations = activations
-        self._places: list[int] = []  # of the memory that `_arithmetic` is a view of
+        self.used: int | None = None  # if not all, the first units of each layer
+        self._places: list[Any] = []  # of the memory that `_arithmetic` is a view of
         shapes = itertools.groupby(itertools.pairwise([*widths, 1]))
         for i, ((inputs, outputs), group) in enumerate(shapes):
             stack = torch.zeros(len(list(group)), outputs, inputs, device="cpu")
@@ -34,8 +36,10 @@ class Layers(nn.Module):
     def arithmetic(self) -> Perceptron:
         """The weights in place: changing them changes the network."""
         stacks: Any = self._parameters.values()
-        if (places := [stack.data_ptr() for stack in stacks]) != self._places:
-            self._arithmetic = Perceptron([view(stack) for stack in stacks], self.activations)
+        if (places := [self.used, *(stack.data_ptr() for stack in stacks)]) != self._places:
+            first, *others = (view(stack)[:, : self.used] for stack in stacks)
+            weights = [first, *(stack[..., : self.used] for stack in others)]
+            self._arithmetic = Perceptron(weights, self.activations)
             self._places = places
         return self._arithmetic
 
@@ -50,6 +54,12 @@ class Layers(nn.Module):
                 drawn[:, 0] = rng.uniform(-np.pi, np.pi, len(drawn))  # phases
             weight[...] = like(weight, drawn)
         net.last[0, 0] = output
+
+    def narrow(self, units: int) -> None:
+        """Cut the links out of all but some units, so that those alone give the same output."""
+        for stack in list(self.parameters())[1:]:
+            view(stack)[:, :units] *= like(view(stack), np.arange(stack.shape[2]) < units) * (stack.shape[2] / units) ** 0.5
+        self.used = units
 
 
 class OwnModule(nn.Module):
@@ -78,38 +88,38 @@ class OwnModule(nn.Module):
     def weights(self) -> list[Any]:
         return [_as_stack(view(weight)) for weight in self._trained()]
 
-    def input_gradient(self, inputs: Any) -> tuple[Any, Any]:
-        with _differentiating():
-            z = _tensor(inputs).requires_grad_()
-            y = self._apply_to(z)
-            return view(y), view(torch.autograd.grad(y.sum(), z)[0])
+    def input_gradient(self, inputs: Any) -> tuple[Any, Any, Pullback]:
+        both = torch.func.grad(lambda z: ((y := self._apply_to(z)).sum(), y), has_aux=True)
+        if is_traced(inputs):
+            from ctrl_envs.tracing.from_torch import replay
 
-    def output(self, inputs: Any) -> tuple[Any, Pullback]:
+            gradient, y = replay(both, self._trained()[0].dtype, inputs)
+            return y, gradient, self._pullback()
         with _differentiating():
-            return self._with_pullback(self._apply_to(_tensor(inputs)))
+            gradient, y = both(_tensor(inputs))
+            return view(y), view(gradient), self._pullback(y, gradient)
 
-    def jet(self, inputs: Any, laplacian: bool) -> tuple[Any, Pullback]:
+    def jet(self, inputs: Any) -> tuple[Any, Pullback]:
         with _differentiating():
             z = _tensor(inputs)
             gradient = torch.func.grad(lambda z: self._apply_to(z).sum())
             slope, curve = torch.func.vjp(gradient, z[0])[:2]
             rows = [self._apply_to(z[0]), *(slope * z[1:]).sum(1)]
-            if laplacian:
-                rows[-1] = rows[-1] + sum((curve(along)[0] * along).sum(0) for along in z[1:-1])
-            return self._with_pullback(torch.stack(rows))
+            rows[-1] = rows[-1] + sum((curve(along)[0] * along).sum(0) for along in z[1:-1])
+            y = torch.stack(rows)
+            return view(y), self._pullback(y)
 
     def _apply_to(self, z: torch.Tensor) -> torch.Tensor:
         return self.module(z[1:].T).reshape(-1)  # it has biases of its own
 
-    def _with_pullback(self, y: torch.Tensor) -> tuple[Any, Pullback]:
-        def pullback(seed: Any) -> list[Any]:
+    def _pullback(self, *outputs: torch.Tensor) -> Pullback:
+        def pullback(*seeds: Any) -> list[Any]:
             with _differentiating():
-                found = torch.autograd.grad(
-                    y, self._trained(), _tensor(seed), materialize_grads=True
-                )
+                loss = sum((y * _tensor(seed)).sum() for y, seed in zip(outputs, seeds, strict=True))
+                found = torch.autograd.grad(loss, self._trained(), materialize_grads=True)  # type: ignore[arg-type]
             return [_as_stack(view(gradient)) for gradient in found]
 
-        return view(y), pullback
+        return pullback
 
     def _trained(self) -> list[torch.Tensor]:
         return [weight for weight in self.module.parameters() if weight.requires_grad]

@@ -23,8 +23,7 @@ class Head:
     def features(self, x: Array) -> Array:
         return self.domain.features(x)
 
-    @fused
-    def parts(self, x: Array) -> tuple[Any, Any, Any, Any]:
+    def _parts(self, x: Array) -> tuple[Any, Any, Any, Any]:
         """The cost, the gate and their gradients."""
         if self.prior:
             return self.prior.parts(self.domain, x)
@@ -35,7 +34,17 @@ class Head:
         self, x: Array, features: Array, y: Array, by_feature: Array, top: float, scale: float
     ) -> tuple[Array, Array]:
         """V and ∇V, from y and its gradient by the features."""
-        cost, gate, by_cost, by_gate = self.parts(x)
-        rest, slope = scale * np.sinh(y), self.domain.pull_back(features, by_feature)
+        cost, gate, by_cost, by_gate = self._parts(x)
+        rest, slope = scale * np.sinh(y), self.domain.pull_back(x, features, by_feature)
         gradient = by_cost + rest[:, None] * by_gate + (gate * scale * np.cosh(y))[:, None] * slope
         return top - cost - gate * rest, -gradient
+
+    @fused
+    def pull_back(self, x: Array, features: Array, y: Array, *given: Any) -> tuple[Array, Array]:
+        """A loss's derivatives by y and its gradient, from those by V and ∇V."""
+        by_feature, by_value, by_gradient, scale = given
+        _, gate, _, gate_slope = self._parts(x)
+        even, odd = -scale * np.sinh(y), -scale * np.cosh(y)
+        move = self.domain.push_forward(x, features, by_gradient)
+        by_y = odd * (gate * by_value + (gate_slope * by_gradient).sum(1))
+        return by_y + even * gate * (by_feature * move).sum(1), (gate * odd)[:, None] * move

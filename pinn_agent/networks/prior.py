@@ -16,6 +16,8 @@ from ctrl_envs.model.survey import Survey
 RAYS, LEVELS = 64, np.geomspace(1e-4, 30, 20)  # where it is tried; levels are in typical q
 MISS = 0.5  # the relative residual up to which it is a useful guess
 CORE = 0.3
+BAND = 0.02
+SAT, FUEL = 0, 1
 
 
 class Prior(NamedTuple):
@@ -26,6 +28,8 @@ class Prior(NamedTuple):
 
     rest: Array
     p: Array
+    signals: Array
+    fuel: Array
     ceiling: Array
     core: Array
 
@@ -44,15 +48,21 @@ class Prior(NamedTuple):
         sin, cos = np.sin(z * turns), np.cos(z * turns)
         z, far = np.where(turns, sin, z), self.p.diagonal() * (1 - cos)
         pull = z @ self.p
-        return (pull * z + far * (1 - cos)).sum(1), 2 * (pull * cos + far * sin)
+        q, slope = (pull * z + far * (1 - cos)).sum(1), 2 * pull
+        if len(self.fuel):
+            signals = z @ self.signals.T
+            sizes = np.sqrt(signals**2 + BAND**2)
+            q, slope = q + (sizes - BAND) @ self.fuel, slope + (signals / sizes * self.fuel) @ self.signals
+        return q, slope * cos + 2 * far * sin
 
 
 def find_prior(survey: Survey, pinned: bool) -> Prior | None:
     """Try the HJB equation on ever larger ellipsoids. `pinned` fixes V at the rest."""
     local, problem, domain = survey.riccati, survey.problem, survey.problem.domain
+    if local and len(local.fuel) and not SAT: return None
     if not local or not (len(survey.rests) or problem.diffusion):
         return None
-    rng, prior = np.random.default_rng(0), Prior(local.rest, local.p, *np.array([np.inf, 0]))
+    rng, prior = np.random.default_rng(0), Prior(local.rest, local.p, local.signals, local.fuel, *np.array([np.inf, 0]))
     z = domain.between(local.rest, problem.sample(rng, RAYS))
     sizes = ((z @ local.p) * z).sum(1)
     levels = LEVELS * np.median(sizes)
@@ -67,6 +77,12 @@ def find_prior(survey: Survey, pinned: bool) -> Prior | None:
         abs(best - problem.r(x, u)) + local.noise + 1e-300
     )
     wrong = ((misses.reshape(inside.shape) > MISS) & inside).sum(1) > inside.sum(1) / 2
+    if len(local.fuel):
+        hessian = None
+        prior = prior._replace(fuel=0 * local.fuel)
+        q = prior.quadratic(domain, x)[0]
+        wrong = np.median(abs(domain.between(local.rest, x) @ local.signals.T).max(1).reshape(inside.shape), 1) > SAT
+        prior = prior._replace(fuel=FUEL * local.fuel)
     if wrong[0]:
         return None
     ceiling = levels[wrong].min(initial=1e6 * levels[-1])

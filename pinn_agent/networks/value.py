@@ -94,6 +94,8 @@ class ValueNetwork(nn.Module):
         )
         view(self.top)[...], view(self.scale)[...] = top, SCALE * spread
         self.body.initialise(rng, float(np.arcsinh(gap / SCALE)))
+        if prior and not gap:
+            self.trained()[-1][...] = 0
 
     @property
     def spread(self) -> float:
@@ -125,10 +127,17 @@ class ValueNetwork(nn.Module):
         other.set_weights(weights)
         return other
 
+    def on_host(self) -> "ValueNetwork":
+        """Itself, or a copy on the CPU for work whose states are there."""
+        return self if next(self.parameters()).is_cpu else self.with_weights(self.weights()).cpu()
+
     def follow(self, other: "ValueNetwork") -> None:
         """Copy another network's weights, cheaply enough to do so after every update."""
-        for ours, theirs in zip(self.trained(), other.trained(), strict=True):
-            ours[...] = to_numpy(theirs)
+        for ours, theirs in zip(self.body.parameters(), other.body.parameters(), strict=True):
+            view(ours)[...] = like(view(ours), to_numpy(view(theirs)))
+        self.copy_head(other)
+
+    def copy_head(self, other: "ValueNetwork") -> None:
         view(self.top)[...], view(self.scale)[...] = other.top.item(), other.scale.item()
 
     def trained(self) -> list[Any]:
@@ -149,50 +158,29 @@ class ValueNetwork(nn.Module):
 
     def resolution(self, v: Array) -> Array:
         """|dV/dy| at the value v: how large an error in V the network makes there, relatively."""
-        return np.hypot(self.scale.item(), self.top.item() - v)
+        return (self.scale.item() ** 2 + (self.top.item() - v) ** 2) ** 0.5
 
     def forward(self, x: Array) -> tuple[Array, Array]:
         """V, (B,), and ∇V, (B, n), at the states x, all as NumPy arrays in the problem's units."""
-        v, grad, _ = self._evaluate(x)
+        v, grad, *_ = self.first_order(x)[0]
         return v.clip(min=self._floor), grad
 
-    def examples(self, x: Array, values: Array) -> list[Any]:
-        """What `regression` takes to learn these values, with a row for each state."""
-        parts = [self.head.features(x), self.output_for(values)]
-        if self.head.prior:
-            cost, gate = self.head.parts(x)[:2]
-            parts += [cost / self.scale.item(), gate]
-        return [like(self.trained()[0], part) for part in parts]
-
-    def regression(self, features: Any, targets: Any, *prior: Any) -> tuple[Any, list[Any]]:
-        """The mean squared gap in asinh((top - V) / scale), and half its gradient by the weights."""
-        y, pullback = self.body.arithmetic().output(features.T)
-        seen, slope = y, 1 / len(y)
-        if prior:
-            xp, (cost, gate) = namespace(y), prior
-            seen = xp.asinh(cost + gate * xp.sinh(y))
-            slope = slope * gate * xp.cosh(y) / xp.cosh(seen)
-        error = seen - targets
-        return error @ error / len(y), pullback(error * slope)
-
     def first_order(self, x: Array) -> tuple[Jet, Pullback]:
-        """V and ∇V, at a cost that does not grow with the number of coordinates."""
-        v, grad, output = self._evaluate(x)
+        """V and ∇V, at a cost that does not grow with the number of coordinates.
+
+        They are the same kind of array as x.
+        """
+        body, head, features = self.body.arithmetic(), self.head, self.head.features(x)
+        model, (top, scale) = body.weights[0], (self.top.item(), self.scale.item())
+        y, slope, through_body = body.input_gradient(like(model, features.T))
+        if isinstance(x, np.ndarray):
+            y, slope = to_numpy(y), to_numpy(slope)
 
         def pullback(by: Jet) -> list[Any]:
-            # The loss sees ∇V only along one direction at each state, and some states not at all.
-            rows = np.flatnonzero((by.value != 0) | by.gradient.any(1))
-            rows = rows if len(rows) else np.arange(1)
-            _, gate, _, by_gate = self.head.parts(x[rows])
-            even, odd = (-self.scale.item() * part(output[rows]) for part in (np.sinh, np.cosh))
-            by_value = gate * by.value[rows] + (by_gate * by.gradient[rows]).sum(1)
-            inputs = self.domain.feature_jets(x[rows], gate * odd * by.gradient[rows].T[None])[:2]
-            body = self.body.arithmetic()
-            y, through_body = body.jet(like(body.weights[0], inputs), laplacian=False)
-            seed = np.array([odd * by_value + even / odd * to_numpy(y[1]), np.ones(len(rows))])
-            return through_body(like(body.weights[0], seed))
+            seed, move = head.pull_back(x, features, y, slope.T, by.value, by.gradient, scale)
+            return through_body(like(model, seed), like(model, move.T))
 
-        return Jet(v, grad, 0), pullback
+        return Jet(*head.value(x, features, y, slope.T, top, scale)), pullback
 
     def second_order(self, x: Array, lengths: Array) -> tuple[Jet, Pullback]:
         """V, ∇V and the Laplacian by x / lengths, all in one forward pass. It takes no prior."""
@@ -201,7 +189,7 @@ class ValueNetwork(nn.Module):
             self.body.arithmetic(),
             self.domain.feature_jets(x, np.diag(lengths)[..., None]),
         )
-        y, through_body = body.jet(like(body.weights[0], inputs), laplacian=True)
+        y, through_body = body.jet(like(body.weights[0], inputs))
         y, scale = to_numpy(y).astype(float), self.scale.item()
         # The head's derivatives: the even ones are all alike, as are the odd ones.
         even, odd, dy = -scale * np.sinh(y[0]), -scale * np.cosh(y[0]), y[1:-1]
@@ -216,12 +204,3 @@ class ValueNetwork(nn.Module):
 
         laplacian = odd * y[-1] + even * square
         return Jet(self.top.item() + even, (odd * dy).T / lengths, laplacian), pullback
-
-    def _evaluate(self, x: Array) -> tuple[Array, Array, Array]:
-        """V, ∇V and y, as the same kind of array as x."""
-        body, features = self.body.arithmetic(), self.head.features(x)
-        y, by_feature = body.input_gradient(like(body.weights[0], features.T))
-        if isinstance(x, np.ndarray):
-            y, by_feature = to_numpy(y), to_numpy(by_feature)
-        top, scale = self.top.item(), self.scale.item()
-        return *self.head.value(x, features, y, by_feature.T, top, scale), y

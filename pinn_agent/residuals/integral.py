@@ -22,8 +22,7 @@ from ctrl_envs.tracing import fused, namespace, where_needed
 from pinn_agent.arrays import like
 
 # Times are in steps and lengths in half-widths of the box, so none depends on the user's units.
-WALKERS, STEPS = 512, 16
-TRACE = 5  # the mean length of the residual's integral
+WALKERS, STEPS = 256, 8
 LIFE = 50
 KICK_EVERY, KICK = 16, 0.08
 
@@ -33,11 +32,14 @@ class Paths(NamedTuple):
 
     x: Array
     value: Array
+    gradient: Array
+    u: Array
     residual: Array  # pointwise: ρV - max_u [r + ∇V·f]
     gain: Array  # the step's reward
     discount: Array  # on what follows the step: zero if the episode ended
-    following: Array  # V where the step led
+    after: Array  # where the step led
     cut: Array  # the next row is not the successor of this one
+    noise: Any  # the problem's own, as drawn for `step`
 
 
 class Pace(NamedTuple):
@@ -74,21 +76,17 @@ def walk(
     sigma = None if pace.sigma is None else like(x, pace.sigma[None])
     fixed = pace.h, float(k), sigma, pace.haste, survey.level
     for t in range(STEPS * k):
-        v, *derivatives = sense(problem, value, x)
+        v, p, hessian = sense(problem, value, x)
         draws = normal[t], chance[t], None if noise is None else noise[t], newborn[t : t + count]
-        *seen, onward = _stride(problem, x, v, *derivatives, *draws, *fixed)
-        record.append((x, v, *seen))
+        *seen, onward = _stride(problem, x, v, p, hessian, *draws, *fixed)
+        record.append((x, v, p, *seen))
         x = onward
-    *seen, afters, cut = map(xp.stack, zip(*record, strict=True))
-    cut[-1] = True
-    following = xp.roll(seen[1], -1, 0)
-    following[cut] = value(afters[cut])[0]
-    return Paths(*seen, following, cut), x  # type: ignore[call-arg]
+    return Paths._make([*map(xp.stack, zip(*record, strict=True)), noise]), x
 
 
 @fused
 def _stride(problem: Problem, x: Array, v: Array, p: Array, hessian: Any, *given: Any) -> tuple:
-    """One step: its residual, gain and discount, its end, whether it is cut, and the next state."""
+    """One step: its control, residual, gain and discount, its end, whether it is cut, and the next state."""
     normal, chance, noise, newborn, h, stretch, sigma, haste, level = given
     domain, rho, (death, kick, size, bridge) = problem.domain, problem.discount_rate, chance.T
     u, hamiltonian = greedy(problem, x, v, p, hessian, h)
@@ -107,7 +105,7 @@ def _stride(problem: Problem, x: Array, v: Array, p: Array, hessian: Any, *given
     dies, kicked = death * LIFE * stretch < 1, kick * KICK_EVERY * stretch < 1
     y = domain.confine(after + (KICK * kicked * size)[:, None] * domain.half * normal)
     y = np.where((ended | dies)[:, None], newborn, np.where(problem.is_taken(y)[:, None], after, y))
-    return rho * v - hamiltonian, gain, gamma * ~ended, after, dies | kicked, y
+    return u, rho * v - hamiltonian, gain, gamma * ~ended, after, dies | kicked, y
 
 
 def _diffuse(problem: Problem, x: Array, v: Array, move: Step, noise: Array, sway: Array) -> Step:
@@ -137,14 +135,3 @@ def _diffuse(problem: Problem, x: Array, v: Array, move: Step, noise: Array, swa
             np.where(stops, paid, payout),
         )
     return move._replace(landing=Landing(y, share, ended, payout, penalty))
-
-
-def lambda_returns(paths: Paths) -> tuple[Array, Array]:
-    """Each state's λ-return, and how much of it is V rather than reward."""
-    xp, steps = namespace(paths.gain), len(paths.cut)
-    carried = paths.discount * ~paths.cut * np.exp(-STEPS / TRACE / steps)
-    ends = paths.discount - carried  # the share of each trace that stops at the next state
-    sums = xp.stack([paths.gain + ends * paths.following, ends], 1)
-    for t in reversed(range(steps - 1)):
-        sums[t] += carried[t] * sums[t + 1]
-    return sums[:, 0], sums[:, 1]

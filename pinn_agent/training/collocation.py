@@ -39,6 +39,7 @@ class CollocationTrainer(Trainer):
         self, survey: Survey, settings: CollocationSettings, seed: int | None, device: torch.device
     ) -> None:
         super().__init__(survey, settings, seed, device)
+        self.round_length = math.ceil(settings.samples / settings.batch_size)
         self.leader: tuple[float, Weights] | None = None  # the lowest loss at the present ε
         self.anchor: Weights | None = None  # the network that had it at the previous ε
 
@@ -47,11 +48,8 @@ class CollocationTrainer(Trainer):
         return len(self.history) >= self.settings.iterations
 
     @property
-    def updates_left(self) -> int:
-        rounds = self.settings.iterations - len(self.history) - bool(self.pending)
-        return rounds * math.ceil(self.settings.samples / self.settings.batch_size) + len(
-            self.pending
-        )
+    def rounds_left(self) -> int:
+        return self.settings.iterations - len(self.history)
 
     def restart(self) -> None:
         super().restart()

@@ -14,17 +14,21 @@ from ctrl_envs.tracing import namespace
 from pinn_agent.arrays import like, to_numpy
 from pinn_agent.devices import Place
 from pinn_agent.networks.prior import Prior, find_prior
-from pinn_agent.networks.value import Weights
-from pinn_agent.residuals.integral import STEPS, WALKERS, Pace, Paths, lambda_returns, walk
+from pinn_agent.networks.value import ValueNetwork, Weights
+from pinn_agent.residuals.integral import STEPS, WALKERS, Pace, Paths, walk
+from pinn_agent.residuals.targets import Targets, regression, targets_of, typical_errors
 from pinn_agent.settings import Settings
 from pinn_agent.training import polish
 from pinn_agent.training.optimisers import Soap
 from pinn_agent.training.schedule import CHECK_EVERY, Schedule
 from pinn_agent.training.trainer import TOLERANCE, Batch, Metrics, Trainer
 
-BATCH = 256
-UPDATES_PER_ROUND = WALKERS * STEPS // BATCH
+ROUND, PER_WALK = 32, 8  # updates
+NURSERY = 8  # states to be reborn at in a round, for each walker
+NARROW = 32  # units of each layer that explore
+AVERAGING = 0.015  # the weight of each update in the running mean of the network
 RELAXATION, MAX_GAIN, MAX_LIFT = 0.15, 3, 20  # see `_level`
+FINE = 0.5
 PROGRESS = 0.01  # the least gain in the validation return that counts, in spreads of V
 MAX_NOISE = 0.1  # in one step, in half-widths of the box
 POLISHES = 30, 90  # rounds
@@ -36,27 +40,54 @@ ATTEMPTS = 3  # each twice as long as the last, and ending with steps half as lo
 class IntegralTrainer(Trainer):
     """Each round, walkers gather returns and the network takes one pass of regression on them."""
 
-    optimiser = Soap
-    saved = (*Trainer.saved, "walkers", "attempt")
+    optimiser, round_length = Soap, ROUND
+    saved = (*Trainer.saved, "walkers", "newborn", "attempt")
 
     def __init__(
         self, survey: Survey, settings: Settings, seed: int | None, device: torch.device
     ) -> None:
         super().__init__(survey, settings, seed, device)
         self.place = Place.of(self.network, self.problem)
-        self.walkers = survey.births(self.rng, WALKERS * self.place.crowd)
+        self.walkers = self.newborn = survey.births(self.rng, WALKERS * self.place.crowd)
         half = self.problem.domain.half
         self.lengths = np.ones_like(half) if settings.epsilon else half  # ε's units
         self.restart()
+        if settings.network == "mlp" and settings.width > NARROW:
+            self.network.body.narrow(max(NARROW, settings.width // 2))
+        self.average = self.network.with_weights(self.network.weights())
+        self._forget_moments()
 
     @property
     def finished(self) -> bool:
         return self.schedule.finished
 
     @property
-    def updates_left(self) -> int:
-        rounds = self.schedule.total - self.schedule.rounds - bool(self.pending)
-        return rounds * UPDATES_PER_ROUND + len(self.pending)
+    def rounds_left(self) -> int:
+        return self.schedule.total - self.schedule.rounds
+
+    def current(self) -> ValueNetwork:
+        """Averaging the weights removes most of the optimiser's jitter."""
+        if self.schedule.polishes or self.reviewed:
+            return self.network
+        self.average.copy_head(self.network)
+        return self.average
+
+    def update(self) -> Metrics:
+        if not self.schedule.rounds and not self.taken and not self.attempt:
+            self.schedule.exact = self._is_exact()
+        return super().update()
+
+    def _is_exact(self) -> bool:
+        """Whether the prior already solves the problem, as it does a linear-quadratic one."""
+        if not self.network.head.prior or self.settings.epsilon:
+            return False
+        misses = polish.misses_anywhere(self.survey, self.network, self.rng)
+        return misses.max() < 1e-4 and self.judge.hear().gap < TOLERANCE
+
+    def _descend(self, gradients: list[Any]) -> None:
+        super()._descend(gradients)
+        for mean, weight in zip(self.average.trained(), self.network.trained(), strict=True):
+            mean += max(AVERAGING, 1 / self.updates) * (weight - mean)
 
     @property
     def epsilon(self) -> float:
@@ -67,7 +98,8 @@ class IntegralTrainer(Trainer):
     @property
     def h(self) -> float:
         """The walkers' step: long while they explore, and in the end as fine as the goal."""
-        return self.survey.h * (self.survey.refinement / 2**self.attempt) ** self.schedule.cooled
+        survey, cooled = self.survey, self.schedule.cooled
+        return survey.stride ** (1 - cooled) * (survey.h * min(survey.refinement, FINE) / 2**self.attempt) ** cooled
 
     def restart(self) -> None:
         super().restart()
@@ -78,39 +110,46 @@ class IntegralTrainer(Trainer):
         return None if own else find_prior(self.survey, pinned=not self.viscous)
 
     def _begin_attempt(self, attempt: int) -> None:
-        effort, self.attempt = self.problem.domain.size * 2**attempt, attempt
+        n, self.attempt = self.problem.domain.size, attempt
+        effort = min(n, 2 * math.sqrt(n)) * 2**attempt
         self.schedule = Schedule(effort, self.survey.refinement ** (-1 / 3))
 
     def _gather(self) -> list[Batch]:
-        network, schedule, paths = self.network, self.schedule, self._walk()
-        returns, reliance = lambda_returns(paths)
+        network, schedule, first = self.network, self.schedule, not self.taken
+        if first:
+            self.problem.recheck()
+            self.newborn = self.survey.births(self.rng, NURSERY * len(self.walkers))
+        paths, targets = self._walk()
+        returns, reliance = targets[:2]
         order = self.rng.permutation(math.prod(returns.shape))
         x = paths.x.reshape(len(order), -1)[order]
-        self.metrics |= {
-            "train/learning_rate": self.settings.learning_rate * schedule.rate,
-            "loss/integral_residual": float(((returns - paths.value) ** 2).mean()),
-            "loss/pointwise_residual": float((paths.residual**2).mean()),
-            "curvature": self._curvature(x),
-        }
+        if first:
+            self.metrics |= {
+                "train/learning_rate": self.settings.learning_rate * schedule.rate,
+                "loss/integral_residual": float(((returns - paths.value) ** 2).mean()),
+                "loss/pointwise_residual": float((paths.residual**2).mean()),
+                "curvature": self._curvature(x),
+            }
         if schedule.polishes:
-            focus = len(schedule.polishes) > 1
-            return polish.batches(self.judge, to_numpy(x), UPDATES_PER_ROUND, focus, self.rng)
-        returns = self._level(paths, returns, reliance)
-        if not schedule.explored:
+            return polish.batches(self.judge, to_numpy(x), ROUND, len(schedule.polishes) > 1, self.rng)
+        if not schedule.exact:
+            returns = self._level(paths, returns, reliance)
+        if first and not schedule.explored and not schedule.exact:
             self._rescale()
-        parts, size = network.examples(x, returns.ravel()[order]), len(x) // UPDATES_PER_ROUND
-        return [[part[i : i + size] for part in parts] for i in range(0, len(x), size)]
+        parts = x, returns.ravel()[order], targets.gradient.reshape(x.shape)[order]
+        units = typical_errors(network, paths, returns, targets.gradient)
+        size = len(x) // PER_WALK
+        return [[*(part[i : i + size] for part in parts), *units] for i in range(0, len(x), size)]
 
-    def _walk(self) -> Paths:
+    def _walk(self) -> tuple[Paths, Targets]:
         problem, survey = self.problem, self.survey
         sigma = math.sqrt(2 * self.metrics["train/epsilon"]) * self.lengths
         h = self.h / max(self.h * (sigma / problem.domain.half).max() ** 2 / MAX_NOISE**2, 1)
         # With shorter steps, fewer walkers take more of them, so that paths last as long.
-        stretch = min(2 ** int(math.log2(1.2 * survey.h / h)), 8)
+        stretch = min(2 ** int(math.log2(max(1.2 * survey.h / h, 1))), 8)
         pace = Pace(h, stretch, sigma if sigma.any() else None, survey.hurry * self.schedule.warmth)
         going, waiting = np.split(self.walkers, [len(self.walkers) // stretch])
-        newborn = survey.births(self.rng, len(going) + STEPS * stretch)
-        problem.recheck()
+        newborn = self.newborn[self.rng.integers(len(self.newborn), size=len(going) + STEPS * stretch)]
         going, newborn, dice = (
             self.place.states(going),
             self.place.states(newborn),
@@ -118,7 +157,7 @@ class IntegralTrainer(Trainer):
         )
         paths, gone = walk(survey, self.network.forward, going, pace, dice, newborn)
         self.walkers = np.concatenate([waiting, to_numpy(gone)])
-        return paths
+        return paths, targets_of(problem, self.network.forward, paths, pace)
 
     def _curvature(self, x: Array) -> float:
         """The mean of (ΔV)², at so few states that it costs the same in any dimension."""
@@ -129,16 +168,21 @@ class IntegralTrainer(Trainer):
     def _gradients(self, batch: Batch) -> tuple[Metrics, list[Any]]:
         if self.schedule.polishes:
             return polish.gradients(self.survey, self.network, batch)
-        model = self.network.trained()[0]
-        loss, gradients = self.network.regression(*(like(model, part) for part in batch))
+        loss, gradients = regression(self.network, *map(self.place.states, batch))
         return {"loss/total": loss}, gradients
 
     def _conclude(self) -> None:
         schedule = self.schedule
         schedule.rounds += 1
+        if schedule.exact:
+            return self._note(self.judge.review())
         if not schedule.polishes and schedule.rounds % CHECK_EVERY == 0:
+            self.network.follow(self.current())
             self._note(hearing := self.judge.review())
             schedule.observe(hearing.score, PROGRESS * self.network.spread, hearing.perfect)
+            if schedule.explored and getattr(self.network.body, "used", None):
+                self.network.body.used = self.average.body.used = None
+                self._forget_moments()
         if schedule.finished and not self.history[-1].epsilon:
             self._next_stage()
 

@@ -9,8 +9,8 @@ from typing import Any
 from ctrl_envs.tracing import namespace
 
 MOMENTUM = 0.9
-GLANCE, FADE = 1, 0.05
-REFRESH = 32  # updates between SOAP's changes of basis
+GLANCE, FADE = 2, 0.1
+REFRESH = 64  # updates between SOAP's changes of basis
 
 
 class Adam:

@@ -29,6 +29,18 @@ def misses(survey: Survey, network: ValueNetwork, x: Array) -> Array:
     return abs(residual) / (survey.speed * network.resolution(jet.value))
 
 
+def misses_anywhere(survey: Survey, network: ValueNetwork, rng: np.random.Generator) -> Array:
+    """The same at some states in the box, and for the conditions on its boundary."""
+    problem, rate = survey.problem, survey.speed
+    points = sample_boundary(problem, rng, 256)
+    inside = misses(survey, network, problem.sample(rng, 256))
+    if not len(points.x):
+        return inside
+    jet = derivatives(problem, network, points.x)[0]
+    breaches = boundary(problem, points, jet, rate, rate).value
+    return np.append(inside, abs(breaches) / (rate * network.resolution(jet.value)))
+
+
 def batches(
     judge: Judge, visited: Array, count: int, focus: bool, rng: np.random.Generator
 ) -> list[Batch]:
@@ -39,12 +51,14 @@ def batches(
     survey, network, brink = judge.survey, judge.network, judge.brink
     problem, domain, rests = survey.problem, survey.problem.domain, survey.rests
     anywhere = problem.sample(rng, count * ANYWHERE)
+    if problem.diffusion and domain.open.any():
+        anywhere = survey.births(rng, count * ANYWHERE)
     if focus and brink == -np.inf:
         weights = misses(survey, network, anywhere) + 1e-300
         worst = rng.choice(anywhere, int(FOCUS * len(anywhere)), p=weights / weights.sum())
         near = domain.confine(rng.normal(worst, JITTER * domain.half))
         anywhere[: len(near)] = np.where(problem.is_taken(near)[:, None], worst, near)
-    edge = sample_boundary(problem, rng, count * ON_EDGE)
+    edge = sample_boundary(problem, rng, count * ON_EDGE, padded=bool(problem.diffusion))
     before = network.with_weights(judge.best) if judge.best and brink > -np.inf else None
 
     def batch(i: int) -> Batch:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 CHECK_EVERY = 20  # rounds between validations
 # The spread of one step's noise, √(2εh), in half-widths of the box.
-FIRST_NOISE, LAST_NOISE = 8e-3, 2.5e-4
+FIRST_NOISE, LAST_NOISE = 2e-3, 2.5e-4
 INVISCID = 0.5  # the point of the annealing from which ε is exactly 0
 
 
@@ -22,6 +22,7 @@ class Schedule:
     rounds: int = 0
     explored: int | None = None  # the round at which annealing began
     solved: bool = False  # whether the policy was perfect by then, so that only V needs work
+    exact: bool = False  # whether V was right from the outset, so that nothing does
     record: float | None = None  # the validation return at the last clear improvement
     improved: int = 0  # and its round
     polishes: list[int] = field(default_factory=list)  # the length of each that has been begun
@@ -29,6 +30,8 @@ class Schedule:
     @property
     def walked(self) -> int:
         """The round at which annealing ends; until it begins, the earliest that seems likely."""
+        if self.exact:
+            return 1
         explored = self.explored or max(self._patient_until(), self.rounds + 1)
         least = 0 if self.solved else _whole_checks(60 * self.effort * self.detail)
         return explored + max(explored, 4 * CHECK_EVERY, least)
@@ -49,7 +52,7 @@ class Schedule:
     @property
     def cooled(self) -> float:
         """From 0 while exploring to 1 once ε is 0."""
-        return min(self.annealed / INVISCID, 1)
+        return 1 if self.exact else min(self.annealed / INVISCID, 1)
 
     @property
     def warmth(self) -> float:
@@ -63,6 +66,8 @@ class Schedule:
     @property
     def rate(self) -> float:
         """The learning rate as a multiple of the setting."""
+        if self.exact:
+            return 0
         if self.polishes:  # each is bolder than the last
             left, length = self.total - self.rounds, self.polishes[-1]
             return min((length - left + 1) / 2, 1) * left / length * len(self.polishes)

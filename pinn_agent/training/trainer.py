@@ -30,7 +30,8 @@ class Trainer(ABC):
     """Each round gathers some batches, and the optimiser takes one step on each."""
 
     optimiser: ClassVar[type[Adam]]
-    saved: ClassVar[tuple[str, ...]] = ("updates", "samples", "reviewed")
+    round_length: int  # in updates
+    saved: ClassVar[tuple[str, ...]] = ("updates", "taken", "samples", "reviewed")
 
     def __init__(
         self, survey: Survey, settings: Settings, seed: int | None, device: torch.device
@@ -44,8 +45,9 @@ class Trainer(ABC):
         self.updates: int
         self._forget_moments()
         self.samples = 0  # states learned from
-        self.pending: list[Batch] = []  # what is left of this round
+        self.taken = 0  # updates in this round
         self.metrics: Metrics = {}  # and what has been measured in it
+        self.pending: list[Batch] = []  # gathered, and not yet learned from
         self.history: list[Iteration] = []  # the rounds of this run so far
         self.reviewed = False  # whether the network is as it was at the last validation
 
@@ -55,12 +57,16 @@ class Trainer(ABC):
 
     @property
     @abstractmethod
-    def updates_left(self) -> int:
+    def rounds_left(self) -> int:
         """As far as can now be told."""
+
+    @property
+    def updates_left(self) -> int:
+        return self.rounds_left * self.round_length - self.taken
 
     @abstractmethod
     def _gather(self) -> list[Batch]:
-        """Begin a round: set its first metrics, the learning rate among them."""
+        """Batches for some of the round. The first call sets the learning rate in the metrics."""
 
     @abstractmethod
     def _gradients(self, batch: Batch) -> tuple[Metrics, list[Any]]:
@@ -92,41 +98,47 @@ class Trainer(ABC):
 
     def update(self) -> Metrics:
         """Take one optimiser step. Returns the round's metrics if the step completes one."""
-        if not self.pending:
+        if not self.taken:
             self.metrics = {"train/epsilon": self.epsilon}
+        if not self.pending:
             self.pending = self._gather()
-            self.metrics["batches"] = len(self.pending)
         metrics, (figures, gradients) = self.metrics, self._gradients(self.pending[-1])
         # Reading a loss off another device would wait for it, so there it is read once a round.
-        loss, last = figures["loss/total"], len(self.pending) == 1
+        loss, last = figures["loss/total"], self.taken + 1 == self.round_length
         if (last or not isinstance(loss, torch.Tensor)) and not math.isfinite(loss):
             raise FloatingPointError("training diverged; lower the learning_rate")
-        self.updates, self.reviewed = self.updates + 1, False
-        for weight, optimiser, g in zip(
-            self.network.trained(), self.optimisers, gradients, strict=True
-        ):
-            weight -= metrics["train/learning_rate"] * optimiser.direction(g, self.updates)
+        self.updates, self.taken, self.reviewed = self.updates + 1, self.taken + 1, False
+        self._descend(gradients)
         for name, figure in figures.items():
-            metrics[name] = metrics.get(name, 0) + _number(figure) / metrics["batches"]
+            metrics[name] = metrics.get(name, 0) + _number(figure) / self.round_length
         self.samples += len(self.pending.pop()[0])
-        if self.pending:
+        if not last:
             return {}
-        self.metrics = metrics = {k: float(v) for k, v in metrics.items() if k != "batches"}
+        self.metrics, self.taken = (metrics := {k: float(v) for k, v in metrics.items()}), 0
         done = Iteration(metrics["train/epsilon"], metrics["loss/total"], metrics.pop("curvature"))
         self.history.append(done)
         metrics["train/delta"] = done.delta
         self._conclude()
         return metrics
 
+    def _descend(self, gradients: list[Any]) -> None:
+        rate, weights = self.metrics["train/learning_rate"], self.network.trained()
+        for weight, optimiser, gradient in zip(weights, self.optimisers, gradients, strict=True):
+            weight -= rate * optimiser.direction(gradient, self.updates)
+
+    def current(self) -> ValueNetwork:
+        """The network as it would act now, before any validation."""
+        return self.network
+
     def result(self) -> Weights:
         """The weights to act on now. Asking does not alter the course of training."""
-        judge = self.judge
+        judge, current = self.judge, self.current()
         if judge.best is None or self.viscous:
-            return self.network.weights()
+            return current.weights()
         if not self.reviewed:
             with suppress(ValueError):  # a network that has diverged cannot be rolled out
-                if judge.holds_up(judge.hear(), judge.record):
-                    return self.network.weights()
+                if judge.holds_up(judge.hear(network=current), judge.record):
+                    return current.weights()
         return judge.best
 
     def restart(self) -> None:
@@ -140,7 +152,7 @@ class Trainer(ABC):
     def adopt(self, weights: Weights) -> None:
         """Carry on from other weights, and forget the results of the present ones."""
         self.network.set_weights(weights)
-        self.pending, self.judge = [], Judge(self.survey, self.network)
+        self.pending, self.taken, self.judge = [], 0, Judge(self.survey, self.network)
 
     def _forget_moments(self) -> None:
         self.optimisers = [self.optimiser(weight) for weight in self.network.trained()]
