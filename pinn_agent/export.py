@@ -82,7 +82,9 @@ class _Graph:
             elif operation == "atan":  # onnxruntime has it in single precision only
                 inputs[0] = self.cast(inputs[0], np.float32)
             y = self.add(OPERATORS.get(operation, operation.capitalize()), *inputs)
-            self.arrays.append(self.cast(y, np.float64) if operation in ("atan", *COMPARISONS) else y)
+            self.arrays.append(
+                self.cast(y, np.float64) if operation in ("atan", *COMPARISONS) else y
+            )
 
     def add(self, operator: str, *inputs: str | Array, name: str = "", **attributes: Any) -> str:
         names = [a if isinstance(a, str) else self.store(a) for a in inputs]
@@ -112,7 +114,9 @@ class _Graph:
         state = helper.make_tensor_value_info("state", TensorProto.FLOAT, ["B", self.size])
         graph = helper.make_graph(self.nodes, "controller", [state], declared, self.weights)
         opsets = [helper.make_opsetid("", OPSET)]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="hjb-pinn")
+        return helper.make_model(
+            graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="hjb-pinn"
+        )
 
 
 def _element(dtype: type) -> int:

@@ -34,7 +34,9 @@ def with_edges(
         x, move = np.column_stack([x[:, :-1], now]), np.column_stack([move[:, :-1], 0 * now])
     if problem.scales.steers_noise:  # which can push the state through a wall as well
         spread = 2 * np.sqrt(h[:, None] * (problem.sigma(x, u) ** 2).sum(2))
-        scores = scores - sum(land(problem, x, x + move + s).penalty for s in (-spread, spread)) / (2 * h)
+        scores = scores - sum(land(problem, x, x + move + s).penalty for s in (-spread, spread)) / (
+            2 * h
+        )
     near, change = in_contact(problem, x + move), partial(_edge_term, problem)
     return scores + where_needed(near, change, x, x + move, v, p, h, otherwise=0 * v)
 

@@ -38,7 +38,11 @@ class Domain:
         self.edges = np.array([axis.edges for axis in axes]).T
         self.periodic, self.open = self.edges[0] == "periodic", self.edges == "open"
         # A quantity of one sign, such as wealth, seldom makes sense across zero.
-        room = np.where([low > 0, high < 0], abs(self.region) * (1 - KEEP ** np.sqrt(np.maximum(padding, 1))), np.inf)
+        room = np.where(
+            [low > 0, high < 0],
+            abs(self.region) * (1 - KEEP ** np.sqrt(np.maximum(padding, 1))),
+            np.inf,
+        )
         room = np.minimum(np.maximum(padding, 1) * self.half, room)
         below, above = self.open * np.minimum(padding, 1) * room
         self.low, self.high = low - below, high + above
@@ -147,7 +151,11 @@ class Domain:
     def push_forward(self, x: Array, features: Array, move: Array) -> Array:
         """Turn a small move of the state, (B, n), into one of the features, (B, F)."""
         k, z, turns = len(self._angles), features.T, move.T[self._angles]
-        sin, cos, others = z[1 : 1 + k], z[1 + k : 1 + 2 * k], move.T[self._others] * self._slopes(x)
+        sin, cos, others = (
+            z[1 : 1 + k],
+            z[1 + k : 1 + 2 * k],
+            move.T[self._others] * self._slopes(x),
+        )
         return np.concatenate([0 * z[:1], turns * cos, -turns * sin, others]).T
 
     def as_states(self, given: Any) -> tuple[Array, bool]:

@@ -73,12 +73,16 @@ def riccati_near(problem: Problem, x: Array, u: Array) -> Riccati | None:
     if sizes[0] <= 1e-9 * sizes[-1]:  # a whole curve of rests, which a quadratic cannot follow
         return None
     fastest = float(abs(np.linalg.eigvals(a - b @ k)).max())
-    fuel = (r.diagonal() * abs(bend).max() * (spacing / half[n:]) ** 2 / (k @ b).diagonal())[spacing > 0]
+    fuel = (r.diagonal() * abs(bend).max() * (spacing / half[n:]) ** 2 / (k @ b).diagonal())[
+        spacing > 0
+    ]
     p, k = p * abs(bend).max() / np.outer(half[:n], half[:n]), half[n:, None] * k / half[:n]
     control = u[None] if finite else control
     noise = 2 * (covariance(problem, rest, control) * p).sum() if problem.diffusion else 0
     signals = k[spacing > 0] / spacing[spacing > 0, None]
-    return Riccati(rest[0], control[0], rate, float(noise), p, k, fastest * (not finite), signals, fuel)
+    return Riccati(
+        rest[0], control[0], rate, float(noise), p, k, fastest * (not finite), signals, fuel
+    )
 
 
 def _relaxed(problem: Problem, centre: Array, spacing: Array) -> Any:
@@ -94,7 +98,9 @@ def _relaxed(problem: Problem, centre: Array, spacing: Array) -> Any:
             total = total + t * (above - below) / 2 + t * t * (above + below) / 2
         return total.T
 
-    return SimpleNamespace(domain=problem.domain, f=partial(between, problem.f), r=partial(between, problem.r))
+    return SimpleNamespace(
+        domain=problem.domain, f=partial(between, problem.f), r=partial(between, problem.r)
+    )
 
 
 def _expand(problem: Problem, w: Array, steps: Array) -> tuple[Array, Array, float, Array, Array]:

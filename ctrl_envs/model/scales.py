@@ -55,7 +55,11 @@ class Scales:
         self.payouts = (float(payouts.min()), float(payouts.max())) if len(payouts) else ()
         # An ending is compared with staying for ever, or with no discount, for the timescale.
         domain = problem.domain
-        padded = domain.sample_edges(np.random.default_rng(0), len(u), domain.open) if problem.diffusion and domain.open.any() else x
+        padded = (
+            domain.sample_edges(np.random.default_rng(0), len(u), domain.open)
+            if problem.diffusion and domain.open.any()
+            else x
+        )
         staying = np.append(r, problem.r(padded, u)) * self.timescale
         span = np.ptp(np.append(staying, self.payouts))
         self.wall_penalty = WALL_PENALTY * (float(span) or 1.0)

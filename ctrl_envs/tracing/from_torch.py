@@ -67,7 +67,9 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "slice": lambda a, axis, *ends: a[_along(a, axis, slice(*ends))],
     "select_scatter": lambda a, b, axis, i: _scatter(a, _along(a, axis, i), b),
     "slice_scatter": lambda a, b, axis, *ends: _scatter(a, _along(a, axis, slice(*ends)), b),
-    "slice_backward": lambda g, shape, axis, *ends: _scatter(np.zeros(shape), _along(g, axis, slice(*ends)), g),
+    "slice_backward": lambda g, shape, axis, *ends: _scatter(
+        np.zeros(shape), _along(g, axis, slice(*ends)), g
+    ),
     "silu_backward": lambda g, a: g * (1 + (t := np.tanh(a / 2))) * (2 + a - a * t) / 4,
     "tanh_backward": lambda g, y: g * (1 - y * y),
     "sigmoid_backward": lambda g, y: g * y * (1 - y),

@@ -58,7 +58,10 @@ class Layers(nn.Module):
     def narrow(self, units: int) -> None:
         """Cut the links out of all but some units, so that those alone give the same output."""
         for stack in list(self.parameters())[1:]:
-            view(stack)[:, :units] *= like(view(stack), np.arange(stack.shape[2]) < units) * (stack.shape[2] / units) ** 0.5
+            view(stack)[:, :units] *= (
+                like(view(stack), np.arange(stack.shape[2]) < units)
+                * (stack.shape[2] / units) ** 0.5
+            )
         self.used = units
 
 
@@ -115,7 +118,9 @@ class OwnModule(nn.Module):
     def _pullback(self, *outputs: torch.Tensor) -> Pullback:
         def pullback(*seeds: Any) -> list[Any]:
             with _differentiating():
-                loss = sum((y * _tensor(seed)).sum() for y, seed in zip(outputs, seeds, strict=True))
+                loss = sum(
+                    (y * _tensor(seed)).sum() for y, seed in zip(outputs, seeds, strict=True)
+                )
                 found = torch.autograd.grad(loss, self._trained(), materialize_grads=True)  # type: ignore[arg-type]
             return [_as_stack(view(gradient)) for gradient in found]
 

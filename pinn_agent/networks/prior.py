@@ -52,17 +52,24 @@ class Prior(NamedTuple):
         if len(self.fuel):
             signals = z @ self.signals.T
             sizes = np.sqrt(signals**2 + BAND**2)
-            q, slope = q + (sizes - BAND) @ self.fuel, slope + (signals / sizes * self.fuel) @ self.signals
+            q, slope = (
+                q + (sizes - BAND) @ self.fuel,
+                slope + (signals / sizes * self.fuel) @ self.signals,
+            )
         return q, slope * cos + 2 * far * sin
 
 
 def find_prior(survey: Survey, pinned: bool) -> Prior | None:
     """Try the HJB equation on ever larger ellipsoids. `pinned` fixes V at the rest."""
     local, problem, domain = survey.riccati, survey.problem, survey.problem.domain
-    if local and len(local.fuel) and not SAT: return None
+    if local and len(local.fuel) and not SAT:
+        return None
     if not local or not (len(survey.rests) or problem.diffusion):
         return None
-    rng, prior = np.random.default_rng(0), Prior(local.rest, local.p, local.signals, local.fuel, *np.array([np.inf, 0]))
+    rng, prior = (
+        np.random.default_rng(0),
+        Prior(local.rest, local.p, local.signals, local.fuel, *np.array([np.inf, 0])),
+    )
     z = domain.between(local.rest, problem.sample(rng, RAYS))
     sizes = ((z @ local.p) * z).sum(1)
     levels = LEVELS * np.median(sizes)
@@ -81,7 +88,12 @@ def find_prior(survey: Survey, pinned: bool) -> Prior | None:
         hessian = None
         prior = prior._replace(fuel=0 * local.fuel)
         q = prior.quadratic(domain, x)[0]
-        wrong = np.median(abs(domain.between(local.rest, x) @ local.signals.T).max(1).reshape(inside.shape), 1) > SAT
+        wrong = (
+            np.median(
+                abs(domain.between(local.rest, x) @ local.signals.T).max(1).reshape(inside.shape), 1
+            )
+            > SAT
+        )
         prior = prior._replace(fuel=FUEL * local.fuel)
     if wrong[0]:
         return None

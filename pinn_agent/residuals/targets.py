@@ -49,7 +49,15 @@ def targets_of(problem: Problem, value: ValueFunction, paths: Paths, pace: Pace)
     fixed = pace.h, pace.haste, float(pace.stretch)
     for t in reversed(range(len(cut))):
         noise = None if paths.noise is None else paths.noise[t]
-        seen = paths.x[t], paths.u[t], later[t], paths.gradient[t], paths.gain[t], paths.discount[t], cut[t]
+        seen = (
+            paths.x[t],
+            paths.u[t],
+            later[t],
+            paths.gradient[t],
+            paths.gain[t],
+            paths.discount[t],
+            cut[t],
+        )
         found.append(_back(problem, *seen, following[t], slopes[t], *found[-1], noise, *fixed))
     return Targets(*map(xp.stack, zip(*found[:0:-1], strict=True)))
 
@@ -58,7 +66,9 @@ def targets_of(problem: Problem, value: ValueFunction, paths: Paths, pace: Pace)
 def _back(problem: Problem, x: Array, u: Array, u_next: Array, own: Array, *given: Any) -> Targets:
     """A step's targets, from V and ∇V where it led and from the next step's targets."""
     gain, discount, cut, v, p, later, reliance, costate, noise, h, haste, stretch = given
-    keep, keep_slope = ((1 - cut) * np.exp(-1 / (trace * stretch)) for trace in (TRACE, SLOPE_TRACE))
+    keep, keep_slope = (
+        (1 - cut) * np.exp(-1 / (trace * stretch)) for trace in (TRACE, SLOPE_TRACE)
+    )
     p = p + keep_slope[:, None] * (costate - p)
 
     costate, usable = _costate(problem, x, u, p, noise, h, problem.discount_rate + haste)
@@ -106,8 +116,14 @@ def _costate(
     usable = usable & (abs(flows[0] - flows[1] - earned) <= JUMP * sizes)
     if problem.target or domain.terminal.any():  # but the term for arriving is known
         arrival = Step(land(problem, xs, ends), rates, h, 0 * xs)
-        ended, paid = arrival.landing.ended.reshape(n + 1, -1).all(0), arrival.discounted(rho).reshape(n + 1, -1)
-        costate, usable = np.where(ended[:, None], (paid[1:] - paid[0]).T / nudge, costate), usable | ended
+        ended, paid = (
+            arrival.landing.ended.reshape(n + 1, -1).all(0),
+            arrival.discounted(rho).reshape(n + 1, -1),
+        )
+        costate, usable = (
+            np.where(ended[:, None], (paid[1:] - paid[0]).T / nudge, costate),
+            usable | ended,
+        )
     return costate, usable
 
 
@@ -121,13 +137,18 @@ def regression(
     return loss.sum(), pullback(Jet(*by))
 
 
-def typical_errors(network: ValueNetwork, paths: Paths, values: Array, gradients: Array) -> list[Any]:
+def typical_errors(
+    network: ValueNetwork, paths: Paths, values: Array, gradients: Array
+) -> list[Any]:
     """The loss's units: how far V and each part of ∇V usually are from their targets."""
     xp, n = namespace(paths.x), paths.x.shape[-1]
     errors = xp.concatenate([(paths.value - values)[..., None], paths.gradient - gradients], -1)
     sizes = abs(errors / network.resolution(paths.value)[..., None]).reshape(-1, n + 1)
-    sizes = xp.sqrt(sizes[:: len(paths.x) // 2 + 1]).mean(0)[None] ** 2 + 1e-30  # which outliers hardly move
-    if DEBUG and np.random.rand() < 0.003: print((sizes[0, 0] / sizes[0, 1:] / network.domain.half).round(3))
+    sizes = (
+        xp.sqrt(sizes[:: len(paths.x) // 2 + 1]).mean(0)[None] ** 2 + 1e-30
+    )  # which outliers hardly move
+    if DEBUG and np.random.rand() < 0.003:
+        print((sizes[0, 0] / sizes[0, 1:] / network.domain.half).round(3))
     return [sizes[:, 1:], sizes[:, 0]]
 
 

@@ -29,6 +29,7 @@ NARROW = 32  # units of each layer that explore
 AVERAGING = 0.015  # the weight of each update in the running mean of the network
 RELAXATION, MAX_GAIN, MAX_LIFT = 0.15, 3, 20  # see `_level`
 FINE = 0.5
+EFFORT = 1
 PROGRESS = 0.01  # the least gain in the validation return that counts, in spreads of V
 MAX_NOISE = 0.1  # in one step, in half-widths of the box
 POLISHES = 30, 90  # rounds
@@ -99,7 +100,10 @@ class IntegralTrainer(Trainer):
     def h(self) -> float:
         """The walkers' step: long while they explore, and in the end as fine as the goal."""
         survey, cooled = self.survey, self.schedule.cooled
-        return survey.stride ** (1 - cooled) * (survey.h * min(survey.refinement, FINE) / 2**self.attempt) ** cooled
+        return (
+            survey.stride ** (1 - cooled)
+            * (survey.h * min(survey.refinement, FINE) / 2**self.attempt) ** cooled
+        )
 
     def restart(self) -> None:
         super().restart()
@@ -111,7 +115,7 @@ class IntegralTrainer(Trainer):
 
     def _begin_attempt(self, attempt: int) -> None:
         n, self.attempt = self.problem.domain.size, attempt
-        effort = min(n, 2 * math.sqrt(n)) * 2**attempt
+        effort = EFFORT * min(n, 2 * math.sqrt(n)) * 2**attempt
         self.schedule = Schedule(effort, self.survey.refinement ** (-1 / 3))
 
     def _gather(self) -> list[Batch]:
@@ -131,7 +135,9 @@ class IntegralTrainer(Trainer):
                 "curvature": self._curvature(x),
             }
         if schedule.polishes:
-            return polish.batches(self.judge, to_numpy(x), ROUND, len(schedule.polishes) > 1, self.rng)
+            return polish.batches(
+                self.judge, to_numpy(x), ROUND, len(schedule.polishes) > 1, self.rng
+            )
         if not schedule.exact:
             returns = self._level(paths, returns, reliance)
         if first and not schedule.explored and not schedule.exact:
@@ -149,7 +155,9 @@ class IntegralTrainer(Trainer):
         stretch = min(2 ** int(math.log2(max(1.2 * survey.h / h, 1))), 8)
         pace = Pace(h, stretch, sigma if sigma.any() else None, survey.hurry * self.schedule.warmth)
         going, waiting = np.split(self.walkers, [len(self.walkers) // stretch])
-        newborn = self.newborn[self.rng.integers(len(self.newborn), size=len(going) + STEPS * stretch)]
+        newborn = self.newborn[
+            self.rng.integers(len(self.newborn), size=len(going) + STEPS * stretch)
+        ]
         going, newborn, dice = (
             self.place.states(going),
             self.place.states(newborn),

@@ -49,7 +49,11 @@ class Judge:
 
     def hear(self, dt: float | None = None, network: ValueNetwork | None = None) -> Hearing:
         """Without a dt, V is judged alone, with none of the controller's refinements."""
-        network, survey, spread = (network or self.network).on_host(), self.survey, self.network.spread
+        network, survey, spread = (
+            (network or self.network).on_host(),
+            self.survey,
+            self.network.spread,
+        )
 
         def policy(x: Array, interval: float) -> Array:
             if dt:
