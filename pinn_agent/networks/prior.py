@@ -15,9 +15,10 @@ from ctrl_envs.model.survey import Survey
 
 RAYS, LEVELS = 64, np.geomspace(1e-4, 30, 20)  # where it is tried; levels are in typical q
 MISS = 0.5  # the relative residual up to which it is a useful guess
-CORE = 0.3
+CORE = 1
+FLOOR = 0.05
 BAND = 0.02
-SAT, FUEL = 0, 1
+SAT, FUEL = 10, 1
 
 
 class Prior(NamedTuple):
@@ -97,6 +98,6 @@ def find_prior(survey: Survey, pinned: bool) -> Prior | None:
         prior = prior._replace(fuel=FUEL * local.fuel)
     if wrong[0]:
         return None
-    ceiling = levels[wrong].min(initial=1e6 * levels[-1])
-    core = CORE * min(ceiling, np.median(sizes) / 30) * (pinned and not problem.diffusion)
+    ceiling = max(levels[wrong].min(initial=1e6 * levels[-1]), FLOOR * survey.spread)
+    core = min(CORE * ceiling, np.median(sizes) / 100) * (pinned and not problem.diffusion)
     return prior._replace(ceiling=np.array(ceiling), core=np.array(core))

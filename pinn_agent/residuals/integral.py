@@ -23,7 +23,8 @@ from pinn_agent.arrays import like
 
 # Times are in steps and lengths in half-widths of the box, so none depends on the user's units.
 WALKERS, STEPS = 256, 8
-LIFE = 50
+LIFE = 80
+POWER = 3
 KICK_EVERY, KICK = 16, 0.08
 
 
@@ -103,7 +104,7 @@ def _stride(problem: Problem, x: Array, v: Array, p: Array, hessian: Any, *given
 
     # A kick explores. The trace is cut there, so it does not bias the equation as noise would.
     dies, kicked = death * LIFE * stretch < 1, kick * KICK_EVERY * stretch < 1
-    y = domain.confine(after + (KICK * kicked * size)[:, None] * domain.half * normal)
+    y = domain.confine(after + (KICK * kicked * size**POWER)[:, None] * domain.half * normal)
     y = np.where((ended | dies)[:, None], newborn, np.where(problem.is_taken(y)[:, None], after, y))
     return u, rho * v - hamiltonian, gain, gamma * ~ended, after, dies | kicked, y
 

@@ -16,7 +16,9 @@ from ctrl_envs.model.curvature import ValueFunction
 from ctrl_envs.model.domain import NUDGE
 from ctrl_envs.model.integrate import MIDPOINT, Step, annuity, drift, shocks
 from ctrl_envs.model.landing import land
+from ctrl_envs.model.survey import Survey
 from ctrl_envs.tracing import fused, namespace
+from pinn_agent.arrays import like
 from pinn_agent.networks.head import Head
 from pinn_agent.networks.value import Jet, ValueNetwork
 from pinn_agent.residuals.integral import Pace, Paths
@@ -27,6 +29,8 @@ OUTLIER = 1  # times the median error in ∇V, beyond which the loss grows only 
 ROB = 1e6
 JUMP = 0.2
 SWITCH = 0.45
+CAP = 1
+FOCUS = 1
 BALANCE = 0.3
 DEBUG = 0
 
@@ -39,46 +43,38 @@ class Targets(NamedTuple):
     gradient: Array
 
 
-def targets_of(problem: Problem, value: ValueFunction, paths: Paths, pace: Pace) -> Targets:
+def targets_of(survey: Survey, value: ValueFunction, paths: Paths, pace: Pace) -> Targets:
     xp, cut = namespace(paths.x), paths.cut
     cut[-1] = True
-    following, slopes = xp.roll(paths.value, -1, 0), xp.roll(paths.gradient, -1, 0)
-    following[cut], slopes[cut] = value(paths.after[cut])
-    later = xp.roll(paths.u, -1, 0)
-    found = [Targets(following[-1], following[-1], slopes[-1])]  # which the cut leaves unused
+    v, p, u_next = (xp.roll(part, -1, 0) for part in (paths.value, paths.gradient, paths.u))
+    v[cut], p[cut] = value(paths.after[cut])
+    if len(survey.rests) and CAP:  # an overshoot beside the goal would hold walkers, and sustain itself
+        v = v.clip(max=survey.top)
+    # Where the control jumps, the envelope theorem holds only if the jump is exactly in place.
+    controls, smooth = survey.problem.control_set, survey.riccati and survey.riccati.fastest
+    jumps = abs(u_next - paths.u) > like(v, SWITCH * (controls.high - controls.low))
+    steady = cut | ~jumps.any(-1) | bool(smooth)
+
+    found = [Targets(v[-1], v[-1], p[-1])]  # which the cut leaves unused
     fixed = pace.h, pace.haste, float(pace.stretch)
+    rows = paths.x, paths.u, paths.gradient, paths.gain, paths.discount, cut, steady, v, p
     for t in reversed(range(len(cut))):
         noise = None if paths.noise is None else paths.noise[t]
-        seen = (
-            paths.x[t],
-            paths.u[t],
-            later[t],
-            paths.gradient[t],
-            paths.gain[t],
-            paths.discount[t],
-            cut[t],
-        )
-        found.append(_back(problem, *seen, following[t], slopes[t], *found[-1], noise, *fixed))
+        found.append(_back(survey.problem, *(row[t] for row in rows), *found[-1], noise, *fixed))
     return Targets(*map(xp.stack, zip(*found[:0:-1], strict=True)))
 
 
 @fused
-def _back(problem: Problem, x: Array, u: Array, u_next: Array, own: Array, *given: Any) -> Targets:
+def _back(problem: Problem, x: Array, u: Array, own: Array, *given: Any) -> Targets:
     """A step's targets, from V and ∇V where it led and from the next step's targets."""
-    gain, discount, cut, v, p, later, reliance, costate, noise, h, haste, stretch = given
-    keep, keep_slope = (
-        (1 - cut) * np.exp(-1 / (trace * stretch)) for trace in (TRACE, SLOPE_TRACE)
-    )
+    gain, discount, cut, steady, v, p, later, reliance, costate, noise, h, haste, stretch = given
+    keep, keep_slope = ((1 - cut) * np.exp(-1 / (k * stretch)) for k in (TRACE, SLOPE_TRACE))
     p = p + keep_slope[:, None] * (costate - p)
-
     costate, usable = _costate(problem, x, u, p, noise, h, problem.discount_rate + haste)
-    # Where the control jumps, the envelope theorem holds only if the jump is exactly in place.
-    controls = problem.control_set
-    steady = (cut > 0) | (abs(u_next - u) <= SWITCH * (controls.high - controls.low)).all(1)
     return Targets(
         gain + discount * (v + keep * (later - v)),
         discount * (1 + keep * (reliance - 1)),
-        np.where((usable & steady)[:, None], costate, own),
+        np.where((usable & (steady > 0))[:, None], costate, own),
     )
 
 
@@ -110,10 +106,10 @@ def _costate(
     if noise is not None:
         return costate, usable
     # So does a jump in f or r, which gives itself away by changing the Hamiltonian.
-    flows = (costate * problem.f(x, u)).sum(1), gamma * (p * problem.f(y, u)).sum(1)
+    flows = np.concatenate([costate * problem.f(x, u), -gamma * p * problem.f(y, u)], 1)
     earned = gamma * problem.r(y, u) - problem.r(x, u) + rho * worth[0]
-    sizes = abs(flows[0]) + abs(flows[1]) + 0.01 * np.ptp(problem.scales.rates)
-    usable = usable & (abs(flows[0] - flows[1] - earned) <= JUMP * sizes)
+    sizes = abs(flows).sum(1) + 0.01 * np.ptp(problem.scales.rates)
+    usable = usable & (abs(flows.sum(1) - earned) <= JUMP * sizes)
     if problem.target or domain.terminal.any():  # but the term for arriving is known
         arrival = Step(land(problem, xs, ends), rates, h, 0 * xs)
         ended, paid = (
@@ -132,7 +128,7 @@ def regression(
 ) -> tuple[Any, list[Any]]:
     """The mean loss on a batch, and its gradient by the weights."""
     jet, pullback = network.first_order(x)
-    fixed = network.top.item(), network.scale.item(), 1 / len(x)
+    fixed = network.top.item(), FOCUS * network.scale.item(), 1 / len(x)
     loss, *by = _loss(network.head, *jet[:2], values, gradients, typical, usual, *fixed)
     return loss.sum(), pullback(Jet(*by))
 
@@ -143,7 +139,7 @@ def typical_errors(
     """The loss's units: how far V and each part of ∇V usually are from their targets."""
     xp, n = namespace(paths.x), paths.x.shape[-1]
     errors = xp.concatenate([(paths.value - values)[..., None], paths.gradient - gradients], -1)
-    sizes = abs(errors / network.resolution(paths.value)[..., None]).reshape(-1, n + 1)
+    sizes = abs(errors / ((FOCUS * network.scale.item())**2 + (network.top.item()-paths.value)**2)[..., None]**0.5).reshape(-1, n + 1)
     sizes = (
         xp.sqrt(sizes[:: len(paths.x) // 2 + 1]).mean(0)[None] ** 2 + 1e-30
     )  # which outliers hardly move

@@ -19,6 +19,7 @@ from pinn_agent.residuals.integral import STEPS, WALKERS, Pace, Paths, walk
 from pinn_agent.residuals.targets import Targets, regression, targets_of, typical_errors
 from pinn_agent.settings import Settings
 from pinn_agent.training import polish
+from pinn_agent.training.nursery import approaches
 from pinn_agent.training.optimisers import Soap
 from pinn_agent.training.schedule import CHECK_EVERY, Schedule
 from pinn_agent.training.trainer import TOLERANCE, Batch, Metrics, Trainer
@@ -30,6 +31,9 @@ AVERAGING = 0.015  # the weight of each update in the running mean of the networ
 RELAXATION, MAX_GAIN, MAX_LIFT = 0.15, 3, 20  # see `_level`
 FINE = 0.5
 EFFORT = 1
+BACK = 0.4
+LATE = 0.4
+MU = 1
 PROGRESS = 0.01  # the least gain in the validation return that counts, in spreads of V
 MAX_NOISE = 0.1  # in one step, in half-widths of the box
 POLISHES = 30, 90  # rounds
@@ -50,6 +54,7 @@ class IntegralTrainer(Trainer):
         super().__init__(survey, settings, seed, device)
         self.place = Place.of(self.network, self.problem)
         self.walkers = self.newborn = survey.births(self.rng, WALKERS * self.place.crowd)
+        self.approaches = approaches(survey)
         half = self.problem.domain.half
         self.lengths = np.ones_like(half) if settings.epsilon else half  # ε's units
         self.restart()
@@ -123,13 +128,17 @@ class IntegralTrainer(Trainer):
         if first:
             self.problem.recheck()
             self.newborn = self.survey.births(self.rng, NURSERY * len(self.walkers))
+            back = self.rng.random((len(self.newborn), 1)) < BACK
+            self.newborn = np.where(back, self.rng.choice(self.approaches, len(back)), self.newborn)
+            late = self.rng.random((len(back), 1)) < LATE * schedule.cooled
+            self.newborn = np.where(late, self.problem.sample_starts(self.rng, len(back)), self.newborn)
         paths, targets = self._walk()
         returns, reliance = targets[:2]
         order = self.rng.permutation(math.prod(returns.shape))
         x = paths.x.reshape(len(order), -1)[order]
         if first:
             self.metrics |= {
-                "train/learning_rate": self.settings.learning_rate * schedule.rate,
+                "train/learning_rate": self.settings.learning_rate * schedule.rate * min(32 / network.trained()[0].shape[1], 1) ** MU,
                 "loss/integral_residual": float(((returns - paths.value) ** 2).mean()),
                 "loss/pointwise_residual": float((paths.residual**2).mean()),
                 "curvature": self._curvature(x),
@@ -165,7 +174,7 @@ class IntegralTrainer(Trainer):
         )
         paths, gone = walk(survey, self.network.forward, going, pace, dice, newborn)
         self.walkers = np.concatenate([waiting, to_numpy(gone)])
-        return paths, targets_of(problem, self.network.forward, paths, pace)
+        return paths, targets_of(survey, self.network.forward, paths, pace)
 
     def _curvature(self, x: Array) -> float:
         """The mean of (ΔV)², at so few states that it costs the same in any dimension."""
