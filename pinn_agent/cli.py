@@ -62,12 +62,14 @@ def _destination(chosen: Path | None, default: Path) -> Path:
 
 def _option(text: str) -> tuple[str, Any]:
     name, _, value = text.partition("=")
+    if not name or not value:
+        raise argparse.ArgumentTypeError(
+            f"expected NAME=VALUE, such as dt=0.01 or continuous=true, got {text!r}"
+        )
     try:
         return name, json.loads(value)
-    except ValueError:
-        raise argparse.ArgumentTypeError(
-            f"expected NAME=JSON, such as dt=0.01 or continuous=true, got {text!r}"
-        ) from None
+    except ValueError:  # a plain word, which the task will judge
+        return name, value
 
 
 def parser() -> argparse.ArgumentParser:
@@ -91,8 +93,8 @@ def parser() -> argparse.ArgumentParser:
         type=_option,
         action="append",
         default=[],
-        metavar="NAME=JSON",
-        help="an option of the task, such as dt=0.01; may be repeated",
+        metavar="NAME=VALUE",
+        help="an option of the task, as JSON or a word, such as dt=0.01; may be repeated",
     )
     add("--logdir", help="a folder for TensorBoard's logs")
     add("--time-limit", type=float, metavar="SECONDS", help="stop by then")

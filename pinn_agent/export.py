@@ -25,6 +25,7 @@ OPERATORS = {
     "maximum": "Max",
     "less_equal": "LessOrEqual",
     "matmul": "MatMul",
+    "fmod": "Mod",
 }
 
 # A name, the shape for one state, and a dtype.
@@ -48,7 +49,7 @@ def to_onnx(controller: GreedyController, dt: float) -> bytes:
     try:
         problem.recheck()
         if not problem.traceable:
-            raise Untraceable(problem.witness.objection or "it has changed since it was first read")
+            raise Untraceable(problem.objection)
         program = Program(whole, [(n,)])
         shape = () if isinstance(controls, FiniteControls) else (m,)
         outputs[:0] = ("action", shape, controls.dtype), ("control", (m,), np.float32)
@@ -59,13 +60,13 @@ def to_onnx(controller: GreedyController, dt: float) -> bytes:
             raise ValueError(f"the network cannot be exported: {error}") from error
         notes["no action"] = text = f"the problem cannot be traced: {reason}"
         warnings.warn(f"only V and its gradient were exported, since {text}", stacklevel=3)
-    model = _Graph(program).model(outputs)
+    model = Graph(program).model(outputs)
     helper.set_model_props(model, {key: json.dumps(note) for key, note in notes.items()})
     onnx.checker.check_model(model)
     return model.SerializeToString()
 
 
-class _Graph:
+class Graph:
     """A program's layers as nodes. They work in float64, with a column for each state."""
 
     def __init__(self, program: Program) -> None:
@@ -81,7 +82,8 @@ class _Graph:
                 inputs[0] = self.cast(inputs[0], bool)
             elif operation == "atan":  # onnxruntime has it in single precision only
                 inputs[0] = self.cast(inputs[0], np.float32)
-            y = self.add(OPERATORS.get(operation, operation.capitalize()), *inputs)
+            how: dict[str, Any] = {"fmod": 1} if operation == "fmod" else {}
+            y = self.add(OPERATORS.get(operation, operation.capitalize()), *inputs, **how)
             self.arrays.append(
                 self.cast(y, np.float64) if operation in ("atan", *COMPARISONS) else y
             )

@@ -49,6 +49,10 @@ class GreedyController:
         # For one state at a time. A solver sets this to {} whenever its V has stopped changing.
         self._programs: dict[tuple, Program | None] | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy traces its own programs."""
+        return vars(self) | {"_programs": None if self._programs is None else {}}
+
     def value(self, x: Any) -> Array:
         """V(x), the discounted return from x, or for `cost=` the cost-to-go."""
         return self.problem.sign * self._ask(x, self.value_in_box)
@@ -59,10 +63,10 @@ class GreedyController:
 
     def control(self, x: Any) -> Array:
         """The greedy control u, (m,) or (B, m), in the problem's units."""
-        return self._ask(x, self.act)
+        return self._ask(x, self.act, self.problem.dt)
 
     def residual(self, x: Any) -> Array:
-        """ρV - max_u [r + ∇V·f + ½ tr(σσᵀ∇²V)]. It is zero for the true V, and for wrong solutions too."""
+        """ρV - max_u [r + ∇V·f + ½ tr(σσᵀ∇²V)], which wrong solutions make zero too."""
         return self.problem.sign * query(self.problem, x, self._residual)
 
     def predict(
@@ -78,7 +82,8 @@ class GreedyController:
         `dt` is how long it will be held, by default the problem's. It matters near an edge,
         and when the state moves far in that time.
         """
-        action = self._ask(observation, self._action, None if dt is None else positive("dt", dt))
+        dt = self.problem.dt if dt is None else positive("dt", dt)
+        action = self._ask(observation, self._action, dt)
         return np.asarray(action, self.problem.control_set.dtype, "C"), state
 
     def simulate(
@@ -123,7 +128,7 @@ class GreedyController:
         """`control` with no checks, for a float64 batch in the box and a control interval dt."""
         return act(self.survey, self.value_function, x, dt or self.problem.dt)
 
-    def _action(self, x: Array, dt: float | None = None) -> Array:
+    def _action(self, x: Array, dt: float) -> Array:
         return self.problem.control_set.encode(self.act(x, dt))
 
     def value_in_box(self, x: Array) -> Array:
@@ -143,23 +148,23 @@ class GreedyController:
 
     def _ask(self, given: Any, answer: Callable[..., Array], *options: Any) -> Array:
         """`query`, in a single call of the machine if that can be done."""
-        problem, x, n = self.problem, given, self.problem.domain.size
-        if self._programs is not None and problem.traceable:
+        problem, x, n, programs = self.problem, given, self.problem.domain.size, self._programs
+        if programs is not None and problem.traceable:
             if type(x) is not np.ndarray or x.dtype.kind != "f":
                 x, batched = problem.domain.as_states(given)
                 x = x if batched else x[0]
-            if x.shape in ((n,), (1, n)) and (program := self._program(answer, options)):
-                if found := program(x.reshape(1, n)):
+            if x.shape in ((n,), (1, n)):
+                key = answer.__name__, options, problem.revision
+                if key not in programs and len(programs) < MAX_PROGRAMS:
+                    programs[key] = self._trace(answer, options)
+                if (program := programs.get(key)) and (found := program(x.reshape(1, n))):
                     return found[0] if x.ndim == 2 else found[0][0]
         return query(problem, given, lambda x: answer(x, *options))
 
-    def _program(self, answer: Callable[..., Array], options: tuple) -> Program | None:
-        programs, key, domain = self._programs, (answer.__name__, options), self.problem.domain
-        assert programs is not None
-        if key not in programs and len(programs) < MAX_PROGRAMS:
-            programs[key] = None
-            with suppress(Untraceable):  # the sum makes it refuse a state that is not finite
-                programs[key] = Program(
-                    lambda x: (answer(domain.confine(x), *options), x.sum(1)), [(domain.size,)]
-                )
-        return programs.get(key)
+    def _trace(self, answer: Callable[..., Array], options: tuple) -> Program | None:
+        domain = self.problem.domain
+        with suppress(Untraceable):  # the sum makes it refuse a state that is not finite
+            return Program(
+                lambda x: (answer(domain.confine(x), *options), x.sum(1)), [(domain.size,)]
+            )
+        return None

@@ -49,7 +49,11 @@ def greedy(
     """
     controls, form = problem.control_set, problem.scales.form
     h = h + 0 * v
-    objective = on_pairs(lambda *a: with_edges(problem, *a, restless), x, v, p, hessian, h)
+
+    def score(x: Array, u: Array, v: Array, p: Array, hessian: Any, h: Array) -> Array:
+        return with_edges(problem, x, u, v, p, hessian, h, restless)
+
+    objective = on_pairs(score, x, v, p, hessian, h)
     if form not in CLOSED:
         return _checked(x, *controls.maximise(objective, len(x), form))
     u = _closed_form(problem, x, p)
@@ -79,7 +83,7 @@ def _near_edges(problem: Problem, x: Array, u: Array, p: Array, h: Array) -> tup
     )
     if not len(axis) and not problem.regions:
         return ()
-    # For each boundary: how far inside it u leads, its outward normal, and how far steering reaches.
+    # For each boundary: how far inside it u leads, its outward normal, and the reach of steering.
     gaps = [*(domain.clearance(ahead)[side, :, axis] / half[axis, None])]
     normals = [*(np.eye(domain.size)[axis].T * (2 * side - 1)).T]
     reaches = [*reach.T[axis]]

@@ -29,6 +29,7 @@ class ProblemView:
                 raise ValueError(f"expected a Problem or one of {list(TASKS)}, got {task!r}")
             system = configure(TASKS[task], options, task)
             self.problem, self.recipe = system.problem(), {"task": task, **asdict(system)}
+            self.problem.fixed = True
         modes = self.metadata["render_modes"] if self.problem.draw else []
         if render_mode not in (None, *modes):
             reason = f"choose from {modes}" if modes else "the Problem has no `draw`"

@@ -54,10 +54,9 @@ class ControlEnv(ProblemView, gym.Env[Array, Any]):
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         problem = self.problem
         u = problem.control_set.from_actions(action)
-        if not self.recipe:  # a user's functions may read something that has changed
-            problem.recheck()
+        problem.recheck()
         noise = draw_noise(problem, self.np_random, 1)
-        found = _outcome(problem, self.state[None], u[None], noise)[0]
+        found = _outcome(problem, self.state[None], u[None], problem.dt, noise)[0]
         self._x, self._u, self._steps = found[3:], u, self._steps + 1
         if self.render_mode == "human":
             self.render()
@@ -88,7 +87,7 @@ class ControlEnv(ProblemView, gym.Env[Array, Any]):
 
 
 @fused
-def _outcome(problem: Problem, x: Array, u: Array, noise: Array | None) -> Array:
+def _outcome(problem: Problem, x: Array, u: Array, dt: float, noise: Array | None) -> Array:
     """The reward, the ending, the penalty and the state, as one array since that is quickest."""
-    move = step(problem, x, u, problem.dt, RK4, noise)
+    move = step(problem, x, u, dt, RK4, noise)
     return np.column_stack([move.reward, move.landing.ended, move.landing.penalty, move.landing.x])

@@ -59,8 +59,7 @@ class ControlVectorEnv(ProblemView, VectorEnv[Array, Array, Array]):
         if not self._started.all() or (self._mode is AutoresetMode.DISABLED and stale.any()):
             raise gym.error.ResetNeeded("call reset() first: an episode is over or has not begun")
         self._u = problem.control_set.from_actions(actions, (self.num_envs,))
-        if not self.recipe:  # a user's functions may read something that has changed
-            problem.recheck()
+        problem.recheck()
         noise = draw_noise(problem, self.np_random, self.num_envs)
         result = step(problem, self._x, self._u, problem.dt, RK4, noise)
         self._x, self._steps = result.landing.x, self._steps + 1

@@ -18,7 +18,7 @@ from ctrl_envs.model.regions import Region
 from ctrl_envs.model.scales import Scales
 from ctrl_envs.model.stiffness import Softened
 from ctrl_envs.model.witness import Witness
-from ctrl_envs.tracing import as_floats, where_needed
+from ctrl_envs.tracing import as_floats, forget, where_needed
 
 if TYPE_CHECKING:
     from ctrl_envs.drawing.canvas import Canvas
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 Sampler = Callable[[np.random.Generator, int], Array]
 
 PROBES = 4099  # a prime, so that no mistaken shape can pass for the right one
+MAX_REVISIONS = 8  # functions that keep changing would cost more to trace than tracing saves
 PADDINGS = 1, 0.5, 0.25, 0.1  # beyond an open edge, in half-widths: the first on which f and r work
 
 
@@ -80,6 +81,9 @@ class Problem:
     ) -> None:
         if (reward is None) == (cost is None):
             raise TypeError("a Problem takes either reward= or cost=, and not both")
+        self._given = dynamics, reward, cost, diffusion, exit_reward, target, obstacle, final_reward
+        #: Whether the functions are known never to change, and how often they have been seen to.
+        self.fixed, self.revision = False, 0
         #: What turns a reward or a value into the user's terms.
         self.sign = 1 if cost is None else -1
         self.states = _axes("states", states, Interval, Angle)
@@ -122,6 +126,10 @@ class Problem:
             f"discount_rate={self.discount_rate}, dt={self.dt}, duration={self.duration:g})"
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy gathers its own evidence, since it may have other functions."""
+        return {name: part for name, part in vars(self).items() if name != "_witness"}
+
     @property
     def steps(self) -> int:
         """The number of control intervals in an episode."""
@@ -135,19 +143,34 @@ class Problem:
     def can_end(self) -> bool:
         return bool(self.domain.endings.any() or self.target)
 
-    @functools.cached_property
-    def witness(self) -> Witness:
-        return Witness(self)
-
-    @functools.cached_property
+    @property
     def traceable(self) -> bool:
-        """Whether traced programs may stand in for the user's functions."""
-        return not self.witness.objection
+        """Whether traced programs may stand in for the user's functions as they are now."""
+        if (watch := self._witness.watch) and watch.changed():
+            self._revise()
+        return not self._witness.objection
+
+    @property
+    def objection(self) -> str:
+        """Why they may not, or ""."""
+        return "" if self.traceable else self._witness.objection
 
     def recheck(self) -> None:
-        """Stop using traced programs if the functions have changed, as through a global."""
-        if self.traceable and not self.witness.holds(self):
-            self.traceable = False
+        """Call the functions, to find any change that watching what they read has missed."""
+        if not self.fixed and self.traceable and not self._witness.holds(self):
+            self._revise()
+
+    @functools.cached_property
+    def _witness(self) -> Witness:
+        return Witness(self, () if self.fixed else self._given)
+
+    def _revise(self) -> None:
+        self.revision += 1
+        forget(self)
+        if self.revision > MAX_REVISIONS:
+            self._witness.object("what it reads keeps changing")
+        else:
+            self._witness = Witness(self, self._given)
 
     def cut_short(self, steps: int) -> "Problem":
         """The same problem, with episodes of at most this many steps."""
@@ -263,8 +286,6 @@ class Problem:
         """A copy whose functions and scales are about to change."""
         other = copy.copy(self)
         other.scales = copy.copy(self.scales)
-        vars(other).pop("witness", None)
-        vars(other).pop("traceable", None)
         return other
 
     def _adopt(self, dynamics: Function, running: Any, diffusion: Any) -> tuple[Array, Array]:
@@ -280,7 +301,9 @@ class Problem:
             None if diffusion is None else on_arrays("diffusion", diffusion, x[:7], u[:7])
         )
         #: How many Brownian motions drive the state.
-        self.noises = count_noises(self.diffusion, n, bool(self.horizon), x, u) if diffusion else 0
+        self.noises = (
+            count_noises(self.diffusion, n, bool(self.horizon), x, u) if self.diffusion else 0
+        )
 
         def try_out(domain: Domain) -> None:
             y = uniform(rng, domain.low, domain.high, PROBES)

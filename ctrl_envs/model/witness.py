@@ -1,46 +1,62 @@
 """Evidence that a traced program may stand in for a user's functions."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ctrl_envs.model.checks import Array
 from ctrl_envs.model.domain import uniform
-from ctrl_envs.tracing import Program, Untraceable
+from ctrl_envs.tracing import Program, Untraceable, Watch
 
 if TYPE_CHECKING:
     from ctrl_envs.model.problem import Problem
 
 PROBES, KEPT = 512, 16
+TOLERANCE = 1e-5  # allows for a function that rounds to float32
 
 
 class Witness:
     """
+    Args:
+        changeable: The functions that may read something which changes.
+
     Attributes:
-        objection: Why the functions cannot be traced, or "" if they can.
+        objection: Why the problem cannot be traced, or "" if it can.
+        watch: On what those functions read, for as long as that matters.
     """
 
-    def __init__(self, problem: "Problem") -> None:
+    def __init__(self, problem: "Problem", changeable: Sequence[Any]) -> None:
         rng, domain = np.random.default_rng(0), problem.domain
-        x, u = (
-            uniform(rng, domain.low, domain.high, PROBES),
-            problem.control_set.sample(rng, PROBES),
-        )
+        x = uniform(rng, domain.low, domain.high, PROBES)
+        u = problem.control_set.sample(rng, PROBES)
         ends = rng.permutation(problem.sample_endings(rng, PROBES))[:PROBES]
         points = x, u, ends if len(ends) else x
+        self.objection, self.watch = "", Watch(changeable) if changeable else None
         self._points = [part[:KEPT].copy() for part in points]
-        self._seen, self.objection = _outcomes(problem, *self._points), ""
+        self._seen = _outcomes(problem, *self._points).tobytes()
         try:
+            # Before any symbol is passed in, which a function with a memory would keep.
+            if not self.holds(problem) or (self.watch and self.watch.changed()):
+                raise Untraceable("it keeps a record between calls, or draws random numbers")
             program = Program(lambda *a: _outcomes(problem, *a), [p.shape[1:] for p in points])
-            traced, true = program(*points), _outcomes(problem, *points)
-            if traced is None or (abs(traced - true) > 1e-5 * abs(true).max(0)).any():
-                self.objection = "it answers otherwise for one state than within a batch"
+            if not _agree(program(*points), _outcomes(problem, *points)):
+                raise Untraceable("it answers otherwise for one state than within a batch")
         except Untraceable as error:
-            self.objection = str(error)
+            self.object(str(error))
+
+    def object(self, reason: str) -> None:
+        self.objection, self.watch = reason, None
 
     def holds(self, problem: "Problem") -> bool:
         """Whether the functions still give what they did."""
-        return np.array_equal(self._seen, _outcomes(problem, *self._points))
+        return self._seen == _outcomes(problem, *self._points).tobytes()
+
+
+def _agree(traced: Array | None, true: Array) -> bool:
+    # The largest value may be near a pole, and would then excuse any error in the others.
+    size = abs(true) + np.quantile(abs(true), 0.9, axis=0) + 1e-7 * abs(true).max(0)
+    return traced is not None and bool((abs(traced - true) <= TOLERANCE * size).all())
 
 
 def _outcomes(problem: "Problem", x: Array, u: Array, ends: Array) -> Array:

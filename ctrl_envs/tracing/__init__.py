@@ -10,10 +10,12 @@ from ctrl_envs.tracing.fuse import forget, fused
 from ctrl_envs.tracing.masks import pick, rarely, some, where_needed
 from ctrl_envs.tracing.program import Program
 from ctrl_envs.tracing.tape import Untraceable
+from ctrl_envs.tracing.watch import Watch
 
 __all__ = [
     "Program",
     "Untraceable",
+    "Watch",
     "as_floats",
     "forget",
     "fused",

@@ -17,6 +17,8 @@ from ctrl_envs.tracing import scalars
 from ctrl_envs.tracing.tape import Node, Untraceable
 
 DENSE = 400  # nonzero entries from which a product with a matrix is one operation
+MAX_KNOTS = 128  # a program visits every knot of a table, where NumPy bisects
+FLOATS = np.float64, np.float32  # a program keeps the digits that the second would round away
 IDENTITIES = {"add": 0.0, "multiply": 1.0, "logical_or": False, "logical_and": True}
 
 
@@ -33,13 +35,14 @@ def as_floats(value: Any) -> Any:
     """What a user's function returned, as an array of float64 or of symbols."""
     array = np.asarray(value)
     if array.dtype == object and any(isinstance(entry, Node) for entry in array.flat):
-        return array.view(Traced)
+        return array.view(Traced).astype(float)
     return array.astype(float, copy=False)
 
 
 def _ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **how: Any) -> Any:
     name, arrays = ufunc.__name__, [_objects(a) for a in inputs]
-    how.pop("dtype", None)
+    if (dtype := how.pop("dtype", None)) is not None and not name.startswith("logical"):
+        _only_floats(dtype)
     if name == "matmul":
         result = _matmul(*inputs)
     elif name in scalars.UFUNCS and how.pop("where", True) is True:
@@ -52,6 +55,11 @@ def _ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, 
         return _traced(result)
     out[0][...] = result
     return out[0]
+
+
+def _only_floats(dtype: Any) -> None:
+    if np.dtype(dtype) not in (*FLOATS, object):
+        raise Untraceable(f"it converts its arguments to {np.dtype(dtype)}")
 
 
 def _function(_: Any, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
@@ -78,10 +86,9 @@ class Traced(np.ndarray):
 
     __array_ufunc__, __array_function__ = _ufunc, _function  # type: ignore[assignment]
 
-    def astype(self, dtype: Any, *_: Any, **__: Any) -> Any:  # type: ignore[override]
-        if np.dtype(dtype).kind != "f":
-            raise Untraceable(f"it converts its arguments to {np.dtype(dtype)}")
-        return self * 1.0
+    def astype(self, dtype: Any, *_: Any, **__: Any) -> Any:
+        _only_floats(dtype)
+        return self * 1.0  # which makes numbers of truths
 
     def argmax(self, axis: int) -> Any:  # type: ignore[override]
         best, *others = np.moveaxis(self, axis, 0)
@@ -110,7 +117,7 @@ def _matmul(a: Any, b: Any) -> Any:
     a, b = np.asanyarray(a), np.asanyarray(b)
     if a.ndim == 1 or b.ndim == 1:
         return (a * b).sum(-1) if b.ndim == 1 else (a[:, None] * b).sum(-2)
-    if b.dtype != object and b.ndim == 2:
+    if b.dtype.kind != "O" and b.ndim == 2:
         return _matmul(b.T, a.mT).mT
     if a.dtype == object or a.ndim > 2:
         return (a[..., None] * b[..., None, :, :]).sum(-2)
@@ -138,7 +145,20 @@ def _take_along_axis(array: Any, indices: Any, axis: int) -> Any:
 
 def _interp(x: Any, xp: Any, fp: Any) -> Any:
     xp, fp = np.asarray(xp, float), np.asarray(fp, float)
-    return fp[0] + (np.clip(x[..., None], xp[:-1], xp[1:]) - xp[:-1]) @ (np.diff(fp) / np.diff(xp))
+    if len(xp) > MAX_KNOTS or (np.diff(xp) < 0).any():
+        raise Untraceable(f"its table for np.interp is out of order or over {MAX_KNOTS} long")
+    y = fp[0]
+    for knot, level, slope in zip(xp, fp, np.diff(fp) / np.diff(xp), strict=False):
+        y = np.where(x < knot, y, level + slope * (x - knot))
+    return np.where(x >= xp[-1], fp[-1], y)
+
+
+def _nan_to_num(x: Any, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    """NumPy's own leaves an array of objects as it is."""
+    high = sys.float_info.max if posinf is None else posinf
+    low = -sys.float_info.max if neginf is None else neginf
+    finite = np.where(x > sys.float_info.max, high, np.where(x < -sys.float_info.max, low, x))
+    return np.where(np.isnan(x), nan, finite)
 
 
 def _solve(a: Any, b: Any) -> Any:
@@ -157,6 +177,7 @@ FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.where: lambda *arrays: _on_objects("where", 3)(*map(_objects, arrays)),
     np.dot: _matmul,
     np.interp: _interp,
+    np.nan_to_num: _nan_to_num,
     np.take_along_axis: _take_along_axis,
     np.linalg.norm: lambda x, *, axis, keepdims=False: np.sqrt(
         (x * x).sum(axis, keepdims=keepdims)

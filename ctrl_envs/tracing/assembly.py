@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ctrl_envs.tracing.tape import PRIMITIVES, Node, Tape
+from ctrl_envs.tracing.tape import PRIMITIVES, Node, Tape, constants_in, key_of
 
 OPERATIONS = {name: number for number, name in enumerate((*PRIMITIVES, "matmul"))}
 
@@ -15,18 +15,17 @@ def assemble(tape: Tape, inputs: list[Node], results: list[Any]) -> tuple[Any, A
     A register is reused after its last reading, which keeps them all in the processor's cache.
     """
     nodes = tape.needed_for(results)
-    uses = [*(a for node in nodes for a in node.arguments), *results]
-    constants = list(dict.fromkeys(float(a) for a in uses if not isinstance(a, Node)))
+    constants = constants_in(nodes, results)
     register = {key: i for i, key in enumerate([*constants, *(node.key for node in inputs)])}
     last = {a.key: node for node in nodes for a in node.arguments if isinstance(a, Node)}
     last |= {a.key: a for a in results if isinstance(a, Node)}  # never read, so never reused
     spare = count = len(register)  # for the rows of a product that nothing reads
     free: list[int] = []
-    code, table, numbers = [], [0] * (2 + len(results)), [np.array(constants)]
+    code, table, numbers = [], [0] * (2 + len(results)), [np.array([*constants.values()])]
     products = {}  # where each one's registers are listed in the table
 
     def find(values: Any) -> list[int]:
-        return [register[a.key if isinstance(a, Node) else float(a)] for a in values]
+        return [register[key_of(a)] for a in values]
 
     for node in nodes:
         if node.operation == "matmul":

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -9,8 +10,10 @@ import numpy as np
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from ctrl_envs.tracing.arrays import as_floats
+from ctrl_envs.tracing.arrays import Traced
 from ctrl_envs.tracing.tape import Untraceable
+
+_one_at_a_time = threading.RLock()  # torch patches its own classes while it records a graph
 
 
 def _along(array: Any, axis: int, index: Any) -> tuple:
@@ -20,7 +23,7 @@ def _along(array: Any, axis: int, index: Any) -> tuple:
 def _scatter(array: Any, index: tuple, values: Any) -> Any:
     result = np.array(array, object)
     result[index] = values
-    return as_floats(result)
+    return result.view(Traced)
 
 
 def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -31,7 +34,14 @@ def _constant(value: float) -> Callable[..., Any]:
     return lambda a, **_: np.full(a if isinstance(a, list) else np.shape(a), value)
 
 
-# The operations whose names or arguments differ from NumPy's.
+def _convert(array: Any, dtype: torch.dtype = torch.float64, **_: Any) -> Any:
+    if dtype not in (torch.float64, torch.float32):
+        raise Untraceable(f"it converts its arguments to {dtype}")
+    return array * 1.0
+
+
+# Besides these there are NumPy's ufuncs. Its other functions may mean something else than torch's
+# of the same name, as `split`, `repeat` and `max` do.
 OPERATIONS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("clone", "alias", "detach", "lift_fresh_copy"), lambda a, **_: a),
     **dict.fromkeys(("view", "_unsafe_view"), np.reshape),
@@ -43,7 +53,10 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
         for name in ("sub", "mul", "neg", "lt", "le", "gt", "ge", "eq")
     },
     **{name: _reduction(getattr(np, name)) for name in ("sum", "mean", "amax", "amin")},
-    "_to_copy": lambda a, **_: a * 1.0,
+    **{name: getattr(np, name) for name in ("where", "stack", "dot")},
+    "_to_copy": _convert,
+    "round": np.rint,
+    "ne": np.not_equal,
     "scalar_tensor": lambda a, **_: np.array(float(a)),
     "div": np.divide,
     "rsub": lambda a, b: b - a,
@@ -82,10 +95,10 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 class Replay(torch.fx.Interpreter):
     def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
         name = target.__name__.partition(".")[0]
-        function = OPERATIONS.get(name) or getattr(np, name, None)
+        function: Any = OPERATIONS.get(name) or getattr(np, name, None)
         if target is operator.getitem:
             return target(*args)
-        if function is None:
+        if name not in OPERATIONS and not isinstance(function, np.ufunc):
             raise Untraceable(f"it uses torch's {name}")
         return function(*args, **kwargs)
 
@@ -95,6 +108,6 @@ class Replay(torch.fx.Interpreter):
 
 def replay(function: Callable[..., Any], dtype: torch.dtype, *arrays: Any) -> Any:
     examples = [torch.full(array.shape, math.e / 10, dtype=dtype) for array in arrays]
-    with torch.no_grad():
+    with _one_at_a_time, torch.no_grad():
         graph = make_fx(torch.func.functionalize(lambda *tensors: function(*tensors)))(*examples)
     return Replay(graph).run(*arrays)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ctrl_envs.tracing.program import Program
-from ctrl_envs.tracing.tape import Node
+from ctrl_envs.tracing.tape import Node, constants_in, key_of
 
 
 class Operand(NamedTuple):
@@ -29,20 +29,19 @@ def layered(program: Program) -> tuple[Any, list[Layer], Operand]:
     for each row of the batch.
     """
     nodes = program.tape.needed_for(program.results)
-    place = {node.key: (0, i) for i, node in enumerate(program.inputs)}
+    place: dict[Any, tuple[int, int]] = {node.key: (0, i) for i, node in enumerate(program.inputs)}
     depth = dict.fromkeys(place, 0)
-    groups, constants = defaultdict(list), {0.0: 0}
+    groups = defaultdict(list)
     for node in nodes:
         depth[node.key] = 1 + max(depth[a.key] for a in node.arguments if isinstance(a, Node))
         alone = node.key if node.operation == "matmul" else ()
         groups[depth[node.key], node.operation, alone].append(node)
-    for a in [*(a for node in nodes for a in node.arguments), *program.results]:
-        if not isinstance(a, Node):
-            constants.setdefault(float(a), len(constants))
+    constants = constants_in(nodes, [*program.results, 0.0])  # so that there is at least one
+    place |= {key: (1, i) for i, key in enumerate(constants)}
     sizes = [len(program.inputs), len(constants)]
 
     def operand(values: Any) -> Operand:
-        places = [place[a.key] if isinstance(a, Node) else (1, constants[float(a)]) for a in values]
+        places = [place[key_of(a)] for a in values]
         starts, total = {}, 0
         for source in dict.fromkeys(source for source, _ in places):
             starts[source], total = total, total + sizes[source]
@@ -60,4 +59,4 @@ def layered(program: Program) -> tuple[Any, list[Layer], Operand]:
         layers.append(Layer(operation, [operand(values) for values in operands], matrix))
         place |= {node.key: (len(sizes), i) for i, node in enumerate(group)}
         sizes.append(len(group if matrix is None else matrix))
-    return np.array(list(constants))[:, None], layers, operand(program.results)
+    return np.array([*constants.values()])[:, None], layers, operand(program.results)

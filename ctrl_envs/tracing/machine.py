@@ -11,7 +11,7 @@ from ctrl_envs.jit import kernel
 LANES = 128  # rows at a time: each instruction is then a few vector operations
 # In the order of `tape.PRIMITIVES`.
 ADD, SUBTRACT, MULTIPLY, DIVIDE, MINIMUM, MAXIMUM, LESS, LESS_EQUAL, EQUAL, WHERE = range(10)
-ABS, SQRT, FLOOR, ROUND, EXP, LOG, SIN, COS, TANH, ATAN, POW, MATMUL = range(10, 22)
+ABS, SQRT, FLOOR, ROUND, EXP, LOG, SIN, COS, TANH, ATAN, POW, FMOD, MATMUL = range(10, 23)
 
 inlined = numba.njit(_nrt=False, error_model="numpy", forceinline=True)  # type: ignore[call-overload]
 
@@ -146,11 +146,13 @@ def _library(op: int, a: float, b: float) -> float:
         return math.log(a)
     if op == ATAN:
         return math.atan(a)
+    if op == FMOD:
+        return np.fmod(a, b)
     return np.floor(a) if op == FLOOR else a**b
 
 
 @numba.njit(fastmath={"reassoc", "contract"})  # summing in any order lets the loop be vectorised
-def _matmul(r: Any, table: Any, numbers: Any, vector: Any, count: int) -> None:
+def _matmul(r: Any, table: Any, numbers: Any, vector: Any, count: Any) -> None:
     """The table has the matrix's shape, then the vector's registers and the product's."""
     rows, columns = np.intp(table[0]), np.intp(table[1])
     for i in range(count):

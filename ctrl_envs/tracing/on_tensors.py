@@ -8,7 +8,7 @@ import torch
 from ctrl_envs.tracing.layers import Operand, layered
 from ctrl_envs.tracing.program import Program
 
-RENAMED = {"equal": torch.eq, "where": lambda a, b, c: torch.where(a != 0, b, c)}
+RENAMED: dict[str, Any] = {"equal": torch.eq, "where": lambda a, b, c: torch.where(a != 0, b, c)}
 
 
 class TensorProgram:

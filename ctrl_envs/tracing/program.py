@@ -38,6 +38,8 @@ class Program:
                 self.unpack = self._layout(function(*arguments))
         except Exception as error:  # anything may go wrong in code that expects numbers
             raise Untraceable(str(error.__cause__ or error)) from error
+        if self.tape.refusal:
+            raise Untraceable(self.tape.refusal)
 
     def __call__(self, *arguments: Any) -> Any:
         """The function's result, or None if it is not finite or is in doubt.

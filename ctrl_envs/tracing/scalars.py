@@ -10,8 +10,8 @@ from ctrl_envs.tracing.tape import PRIMITIVES, Node, apply, is_boolean
 add, subtract, multiply, divide, minimum, maximum, less, less_equal, equal, where = (
     partial(apply, name) for name in PRIMITIVES[:10]
 )
-absolute, sqrt, floor, rint, exp, log, sin, cos, tanh, arctan = (
-    partial(apply, name) for name in PRIMITIVES[10:-1]
+absolute, sqrt, floor, rint, exp, log, sin, cos, tanh, arctan, raised, fmod = (
+    partial(apply, name) for name in PRIMITIVES[10:]
 )
 
 
@@ -25,18 +25,52 @@ def square(a: Any) -> Any:
 
 def power(a: Any, b: Any) -> Any:
     if isinstance(b, Node) or b not in (0.5, *range(-8, 9)):
-        return apply("pow", a, b)
+        return raised(a, b)
     if b <= 0:
         return divide(1.0, power(a, -b)) if b else 1.0
     return sqrt(a) if b == 0.5 else multiply(a, power(a, b - 1))
 
 
 def truth(a: Any) -> Any:
-    return a if is_boolean(a) else less(0.0, absolute(a))
+    return a if is_boolean(a) else equal(equal(a, 0.0), 0.0)
+
+
+def plus(a: Any, b: Any) -> Any:
+    """NumPy's `+`. On two truths that is "or", but their `sum` counts, and both arrive here."""
+    if is_boolean(a) and is_boolean(b):
+        for term in (a, b):
+            if isinstance(term, Node):
+                term.tape.refuse("it adds two conditions; write a | b, or 1.0 * a + b to count")
+        return a or b
+    return add(a, b)
+
+
+def times(a: Any, b: Any) -> Any:
+    return minimum(a, b) if is_boolean(a) and is_boolean(b) else multiply(a, b)
 
 
 def sign(a: Any) -> Any:
-    return subtract(less(0.0, a), less(a, 0.0))
+    return where(less(0.0, a), 1.0, where(less(a, 0.0), -1.0, a))  # which passes on a NaN
+
+
+def signbit(a: Any) -> Any:
+    """Unlike a < 0, it is true of -0."""
+    return less(add(a, divide(1.0, a)), 0.0)
+
+
+def remainder(a: Any, b: Any) -> Any:
+    """Exact, where a - b floor(a / b) may land on the other side of a jump."""
+    rest = fmod(a, b)
+    return where(less(multiply(rest, sign(b)), 0.0), add(rest, b), rest)
+
+
+def floor_divide(a: Any, b: Any) -> Any:
+    return rint(divide(subtract(a, where(equal(b, 0.0), 0.0, remainder(a, b))), b))
+
+
+def log1p(a: Any) -> Any:
+    series = subtract(a, multiply(square(a), 0.5))
+    return where(less(absolute(a), 1e-5), series, log(add(a, 1.0)))
 
 
 def expm1(a: Any) -> Any:
@@ -46,7 +80,7 @@ def expm1(a: Any) -> Any:
 
 def arctan2(y: Any, x: Any) -> Any:
     angle = arctan(where(equal(y, 0.0), 0.0, divide(y, absolute(x))))
-    return where(less(x, 0.0), subtract(where(less(y, 0.0), -math.pi, math.pi), angle), angle)
+    return where(signbit(x), subtract(where(signbit(y), -math.pi, math.pi), angle), angle)
 
 
 def cofactor(a: Any) -> Any:
@@ -55,8 +89,10 @@ def cofactor(a: Any) -> Any:
 
 UFUNCS: dict[str, Callable[..., Any]] = {
     **{name: partial(apply, name) for name in PRIMITIVES},
-    **{f.__name__: f for f in (negative, square, power, sign, expm1, arctan2)},
-    "absolute": absolute,
+    **{f.__name__: f for f in (negative, square, power, sign, remainder, expm1, log1p, arctan2)},
+    "add": plus,
+    "multiply": times,
+    "absolute": lambda a: a if is_boolean(a) else absolute(a),
     "fabs": absolute,
     "rint": rint,
     "arctan": arctan,
@@ -71,7 +107,10 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("logical_not", "invert"), lambda a: equal(a, 0.0)),
     "clip": lambda a, low, high: minimum(maximum(a, low), high),
     "ceil": lambda a: negative(floor(negative(a))),
-    "remainder": lambda a, b: subtract(a, multiply(b, floor(divide(a, b)))),
+    "floor_divide": floor_divide,
+    "isnan": lambda a: equal(equal(a, a), 0.0),
+    **dict.fromkeys(("radians", "deg2rad"), lambda a: multiply(a, math.pi / 180)),
+    **dict.fromkeys(("degrees", "rad2deg"), lambda a: multiply(a, 180 / math.pi)),
     "hypot": lambda a, b: sqrt(add(square(a), square(b))),
     "tan": lambda a: divide(sin(a), cos(a)),
     "arcsin": lambda a: arctan2(a, cofactor(a)),
@@ -79,6 +118,5 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "sinh": lambda a: multiply(subtract(exp(a), divide(1.0, exp(a))), 0.5),
     "cosh": lambda a: multiply(add(exp(a), divide(1.0, exp(a))), 0.5),
     "arcsinh": lambda a: multiply(sign(a), log(add(absolute(a), sqrt(add(square(a), 1.0))))),
-    "log1p": lambda a: log(add(a, 1.0)),
     "log10": lambda a: divide(log(a), math.log(10)),
 }

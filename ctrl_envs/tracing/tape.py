@@ -10,7 +10,8 @@ MAX_LENGTH = 300_000  # operations; beyond this NumPy's own loops are as quick
 # Everything else is written in terms of these. Truth is 1 and falsehood 0.
 PRIMITIVES = (
     *("add", "subtract", "multiply", "divide", "minimum", "maximum", "less", "less_equal", "equal"),
-    *("where", "abs", "sqrt", "floor", "round", "exp", "log", "sin", "cos", "tanh", "atan", "pow"),
+    *("where", "abs", "sqrt", "floor", "round", "exp", "log", "sin", "cos", "tanh", "atan"),
+    *("pow", "fmod"),
 )
 COMPARISONS = "less", "less_equal", "equal"
 
@@ -31,31 +32,37 @@ class Node:
     def __init__(self, tape: "Tape", operation: str, arguments: tuple, detail: Any = None) -> None:
         self.tape, self.operation, self.arguments, self.detail = tape, operation, arguments, detail
         self.key = (len(tape.nodes),)  # a tuple, so that it never equals a constant
-        self.boolean = operation in COMPARISONS or (
-            operation in ("minimum", "maximum") and all(map(is_boolean, arguments))
-        )
+        self.boolean = _gives_truth(operation, arguments)
         tape.nodes.append(self)
         if len(tape.nodes) > MAX_LENGTH:
-            raise Untraceable(f"it takes more than {MAX_LENGTH} operations for each state")
+            tape.refuse(f"it takes more than {MAX_LENGTH} operations for each state")
 
     def __bool__(self) -> NoReturn:
-        raise Untraceable("it branches on its arguments' values; np.where would not")
+        self.tape.refuse("it branches on its arguments' values; np.where would not")
 
     def __float__(self) -> NoReturn:
-        raise Untraceable("it converts its arguments to plain numbers")
+        self.tape.refuse("it converts its arguments to plain numbers")
+
+    __int__ = __float__
 
 
 class Tape:
     """
     Attributes:
         doubts: Conditions under which the program's answer is not to be trusted.
+        refusal: Why the tape is void, or "". The function may have caught the error and gone on.
     """
 
     def __init__(self, kind: type[Node] = Node) -> None:
         self.kind = kind
         self.nodes: list[Node] = []
         self.doubts: list[Any] = []
+        self.refusal = ""
         self._known: dict[tuple, Node] = {}
+
+    def refuse(self, reason: str) -> NoReturn:
+        self.refusal = self.refusal or reason
+        raise Untraceable(reason)
 
     def input(self) -> Node:
         return self.kind(self, "input", ())
@@ -82,15 +89,33 @@ def is_boolean(value: Any) -> bool:
     return value.boolean if isinstance(value, Node) else isinstance(value, bool | np.bool_)
 
 
+def _gives_truth(operation: str, arguments: tuple) -> bool:
+    if operation in ("minimum", "maximum", "where"):
+        return is_boolean(arguments[-1]) and is_boolean(arguments[-2])
+    return operation in COMPARISONS
+
+
+def key_of(value: Any) -> Any:
+    """What identifies a node or a constant. Unlike the number, it equals itself even for NaN."""
+    return value.key if isinstance(value, Node) else float(value).hex()
+
+
+def constants_in(nodes: list[Node], results: list[Any]) -> dict[str, float]:
+    uses = [*(a for node in nodes for a in node.arguments), *results]
+    return {key_of(a): float(a) for a in uses if not isinstance(a, Node)}
+
+
 def apply(operation: str, *arguments: Any) -> Any:
     """A primitive on nodes or numbers. What can be worked out now is."""
     for argument in arguments:
         if isinstance(argument, Node):
             simpler = _simplify(operation, *arguments) if len(arguments) > 1 else None
-            return argument.tape.record(operation, arguments) if simpler is None else simpler
+            if simpler is not None:
+                return simpler
+            kind = operation == "where" and _gives_truth(operation, arguments)  # since True == 1
+            return argument.tape.record(operation, arguments, name=kind)
     result = getattr(np, operation)(*map(float, arguments)).item()
-    logical = operation in ("minimum", "maximum") and all(map(is_boolean, arguments))
-    return bool(result) if logical else result
+    return bool(result) if _gives_truth(operation, arguments) else result
 
 
 def _simplify(operation: str, a: Any, b: Any, c: Any = None) -> Any:

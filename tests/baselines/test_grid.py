@@ -173,7 +173,7 @@ def test_the_memory_estimate_is_close():
     agent = GridDP(PENDULUM, 500, tolerance=1).learn()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak == pytest.approx(bytes_needed(agent.mesh, 3, 5), rel=0.15)
+    assert peak == pytest.approx(bytes_needed(agent.mesh, controls=3, corners=3), rel=0.15)
 
 
 @pytest.mark.parametrize(

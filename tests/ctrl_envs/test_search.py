@@ -37,7 +37,8 @@ def test_the_closed_form_solves_a_bounded_quadratic_in_two_calls(seed, m):
         ({}, "separable"),
         ({"reward": lambda x, u: -(u.sum(1) ** 2)}, "quadratic"),
         ({"reward": lambda x, u: u.sum(1) ** 2}, "general"),
-        ({"reward": lambda x, u: -abs(u).sum(1)}, "general"),
+        ({"reward": lambda x, u: -abs(u).sum(1)}, "additive"),
+        ({"reward": lambda x, u: -abs(u.sum(1))}, "general"),
         ({"dynamics": lambda x, u: u[:, 0] * u[:, 1]}, "general"),
     ],
 )

@@ -3,8 +3,9 @@ import re
 import pytest
 from PIL import Image
 
+from ctrl_envs import ControlEnv
 from pinn_agent import HJBPINN
-from pinn_agent.cli import main
+from pinn_agent.cli import main, parser
 
 
 @pytest.fixture(autouse=True)
@@ -23,6 +24,11 @@ def test_train_saves_and_never_replaces_a_file_unasked(capsys):
     assert "exists" in capsys.readouterr().err
 
 
+def test_a_word_needs_no_quotes():
+    args = parser().parse_args(["train", "Quadrotor-CT-v0", "--set", "reward=quadratic"])
+    assert ControlEnv(args.task, **dict(args.set)).recipe["reward"] == "quadratic"
+
+
 def test_score_at_another_control_interval(capsys):
     main(["score", "agent", "--dt", "0.01", "--episodes", "50"])
     assert 370 < int(capsys.readouterr().out.split()[1]) < 430
@@ -38,7 +44,11 @@ def test_film_plays_in_real_time():
     ("command", "message"),
     [
         ("train Pendulum-v1", "invalid choice"),
-        ("train Pendulum-CT-v0 --set mass=heavy", "NAME=JSON"),
+        ("train Pendulum-CT-v0 --set mass=heavy", "mass must be a finite number"),
+        ("train Pendulum-CT-v0 --set mass", "NAME=VALUE"),
+        ("train Quadrotor-CT-v0 --set reward=cubic", "must be one of"),
+        ("export missing", "missing.zip"),
+        ("export agent --dt 0", "dt must be positive"),
         ("train Pendulum-CT-v0 --out agent.zip/inside", "agent.zip"),
         ("score missing", "missing.zip"),
         ("film agent --out film.mp4", ".gif"),
