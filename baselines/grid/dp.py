@@ -58,8 +58,9 @@ class GridDP(GreedyController):
         super().__init__(as_problem(self.env), self._interpolate)
         self.observation_space = self.problem.domain.space()
         self.action_space = self.problem.control_set.space()
-        # Noise smooths V, and makes each transition several.
-        detail = self.survey.refinement**-0.5 * (0.4 if self.problem.diffusion else 1)
+        # Noise smooths V and makes each transition several, which only a line can well afford.
+        sparser = self.problem.diffusion and self.problem.domain.size > 1
+        detail = self.survey.refinement**-0.5 * (0.4 if sparser else 1)
         self.mesh = Mesh(self.problem.domain, nodes, detail)
         self.tolerance = None if tolerance is None else positive("tolerance", tolerance)
         if control_points is None:
@@ -123,6 +124,8 @@ class GridDP(GreedyController):
         return self
 
     def act(self, x: Array, dt: float | None = None) -> Array:
+        if self.scheme.smooth:  # then differences give ∇V better than interpolation gives V
+            return super().act(x, dt)
         return self.scheme.policy(self._values, x, dt or self.problem.dt)
 
     def _iterate(self, table: Table, limit: int, deadline: float, bar: ProgressBar) -> None:
@@ -131,6 +134,8 @@ class GridDP(GreedyController):
         with ThreadPoolExecutor() as pool:
             for done in range(1, limit + 1):
                 self.error_bound = math.inf
+                if self.problem.diffusion:
+                    table.follow(v)
                 change = table.improve(v, self.sweeps % 2 == 1, pool)
                 self.sweeps += 1
                 stop = done == limit or time.monotonic() >= deadline

@@ -1,5 +1,8 @@
 """The inner loops: locating a point in the triangulation, and Bellman sweeps."""
 
+from typing import Any
+
+import numba
 import numpy as np
 
 from ctrl_envs.jit import kernel
@@ -49,20 +52,44 @@ def sweep(
 ) -> float:
     """Apply the Bellman equation to range(*nodes), and return the largest correction.
 
-    A control's advantage Q - V is gain - leak · V + Σ weight · (V at the vertex - V). Written
-    in differences, float32 weights lose nothing however large V is. A node's correction is its
-    best advantage times `scales`; with `update` it is applied at once (Gauss–Seidel).
+    A node's correction is its best advantage times `scales`. With `update` it is applied at once
+    (Gauss–Seidel).
     """
     largest = 0.0
     for node in range(nodes[0], nodes[1], nodes[2]):
         i = np.uint64(node)  # unsigned indices spare numba its check for negative ones
         here, best = v[i], -np.inf
         for k in range(vertices.shape[1]):
-            advantage = gains[i, k] - leaks[i, k] * here
-            for j in range(vertices.shape[2]):
-                advantage += weights[i, k, j] * (v[vertices[i, k, j]] - here)
+            advantage = _advantage(v, vertices, weights, gains, leaks, i, k)
             best = max(best, advantage * scales[i, k])
         if update:
             v[i] = here + best
         largest = max(largest, abs(best))
     return largest
+
+
+@kernel
+def choose(v: Array, vertices: Array, weights: Array, gains: Array, leaks: Array) -> Array:
+    """Each node's control with the highest advantage."""
+    choices = np.zeros(len(vertices), np.intp)
+    for i in range(len(vertices)):
+        best = -np.inf
+        for k in range(vertices.shape[1]):
+            advantage = _advantage(v, vertices, weights, gains, leaks, i, k)
+            if advantage > best:
+                best, choices[i] = advantage, k
+    return choices
+
+
+@numba.njit(inline="always")
+def _advantage(
+    v: Array, vertices: Array, weights: Array, gains: Array, leaks: Array, i: Any, k: int
+) -> float:
+    """Q - V = gain - leak · V + Σ weight · (V at the vertex - V), for node i and control k.
+
+    Written in differences, float32 weights lose nothing however large V is.
+    """
+    advantage = gains[i, k] - leaks[i, k] * v[i]
+    for j in range(vertices.shape[2]):
+        advantage += weights[i, k, j] * (v[vertices[i, k, j]] - v[i])
+    return advantage

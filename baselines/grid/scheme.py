@@ -10,6 +10,7 @@ With k noises, the right-hand side is the mean over the 2k points η ± √(kτ)
 diffusion's mean and covariance (Camilli and Falcone 1995).
 """
 
+import functools
 import itertools
 from typing import NamedTuple
 
@@ -65,6 +66,16 @@ class Scheme:
         self.pinned, self.top = vertices[np.arange(len(weights)), weights.argmax(1)], survey.top
         self._typical = survey.speed * (mesh.domain.half / mesh.spacing).min()
 
+    @functools.cached_property
+    def smooth(self) -> bool:
+        """Whether noise outruns the drift across a cell on every axis, so that V has no kinks."""
+        problem, rng = self.problem, np.random.default_rng(0)
+        if not problem.diffusion:
+            return False
+        x, u = problem.sample(rng, 256), problem.control_set.sample(rng, 256)
+        lead = (problem.sigma(x, u) ** 2).sum(2) - abs(problem.f(x, u)) * self.mesh.spacing
+        return bool((np.median(lead, 0) > 0).all())
+
     def durations(self, x: Array) -> Array:
         """τ at each state, (B,). A slow state takes the τ of a typical one."""
         k, problem, spacing = len(self.controls), self.problem, self.mesh.spacing
@@ -76,10 +87,8 @@ class Scheme:
             for region in problem.regions:
                 distance = abs(region(x) / region.normal(x)[1])[:, None] * problem.domain.half
                 room = np.minimum(room, np.maximum(distance, spacing))
-            reach = problem.noises * (problem.sigma(xs, us) ** 2).max(2).reshape(len(x), k, -1).max(
-                1
-            )
-            tau = 1 / np.maximum(1 / tau, (reach / room**2).max(1))
+            variance = (problem.sigma(xs, us) ** 2).max(2).reshape(len(x), k, -1).max(1)
+            tau = 1 / np.maximum(1 / tau, (problem.noises * variance / room**2).max(1))
         return tau
 
     def transition(self, x: Array, u: Array, tau: Array) -> Transition:
@@ -92,9 +101,13 @@ class Scheme:
             )
         if len(moves) == 1:
             return Transition(*outcomes[0])
+        # A move that an ending cuts short is the likelier for it, or the noise would gain a mean.
+        odds = 1 / np.maximum([move.landing.share for move in moves], 1e-9)
+        odds /= odds.sum(0)
         gains, leaks, corners, shares = zip(*outcomes, strict=True)
+        shares = odds[..., None] * shares
         return Transition(
-            np.mean(gains, 0), np.mean(leaks, 0), np.hstack(corners), np.hstack(shares) / len(moves)
+            (odds * gains).sum(0), (odds * leaks).sum(0), np.hstack(corners), np.hstack(shares)
         )
 
     def policy(self, values: Array, x: Array, dt: float) -> Array:
@@ -113,7 +126,7 @@ class Scheme:
 
 @fused
 def _moves(problem: Problem, x: Array, u: Array, tau: Array) -> tuple[Step, ...]:
-    """The equally likely outcomes of holding u for a time τ."""
+    """The outcomes of holding u for a time τ."""
     if not problem.diffusion:
         return (step(problem, x, u, tau, MIDPOINT),)
     free, rate = drift(problem, x, u, tau, MIDPOINT)

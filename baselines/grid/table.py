@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numba
 import numpy as np
 
-from baselines.grid.kernels import sweep
+from baselines.grid.kernels import choose, sweep
 from baselines.grid.mesh import Mesh
 from baselines.grid.scheme import Scheme, corner_count
 from ctrl_envs.model.checks import Array
@@ -78,6 +78,20 @@ class Table:
     def improve(self, v: Array, backwards: bool, pool: ThreadPoolExecutor) -> float:
         """One Gauss–Seidel sweep in place over v, (2, nodes), whose second row is scratch."""
         return self._sweep(v, backwards, self.pivots, True, pool)
+
+    def follow(self, v: Array) -> None:
+        """Sweep with only the greedy controls, for about the cost of one sweep with them all.
+
+        Noise carries value by a random walk, which takes far more sweeps than the controls need
+        to settle. This is modified policy iteration (Puterman and Shin 1978).
+        """
+        v[1], size = v[0], v.shape[1]
+        arrays = self.vertices, self.weights, self.gains, self.leaks
+        chosen = np.arange(size)[:, None], choose(v.ravel(), *arrays)[:, None]
+        vertices, *others = (array[chosen] for array in (*arrays, self.pivots))
+        vertices %= size  # one thread needs no copy
+        for k in range(len(self.controls)):
+            sweep(v[0], (size - 1, -1, -1) if k % 2 else (0, size, 1), vertices, *others, True)
 
     def error_bound(self, v: Array, pool: ThreadPoolExecutor) -> float:
         """A bound on the distance from v[0] to the scheme's exact solution.
