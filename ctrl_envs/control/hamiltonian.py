@@ -12,6 +12,7 @@ from ctrl_envs.model.problem import Problem
 from ctrl_envs.tracing import fused, where_needed
 
 STILL, SHORTFALL = 0.03, 0.05  # as shares of a typical speed, and of the rewards' range
+BERTH = 4  # standard deviations of a step's noise
 
 
 def hamiltonian(problem: Problem, x: Array, u: Array, p: Array, hessian: Array | None) -> Array:
@@ -32,13 +33,23 @@ def with_edges(
     if problem.horizon:  # it comes whatever the control, so it is no edge to steer by
         now = x[:, -1].clip(1e-9 * problem.horizon, (1 - 1e-6) * problem.horizon)
         x, move = np.column_stack([x[:, :-1], now]), np.column_stack([move[:, :-1], 0 * now])
-    if problem.scales.steers_noise:  # which can push the state through a wall as well
-        spread = 2 * np.sqrt(h[:, None] * (problem.sigma(x, u) ** 2).sum(2))
-        scores = scores - sum(land(problem, x, x + move + s).penalty for s in (-spread, spread)) / (
-            2 * h
-        )
+    if problem.scales.steers_noise:
+        scores = scores - _hazard(problem, x, u, x + move, h) / h
     near, change = in_contact(problem, x + move), partial(_edge_term, problem)
     return scores + where_needed(near, change, x, x + move, v, p, h, otherwise=0 * v)
+
+
+def _hazard(problem: Problem, x: Array, u: Array, ahead: Array, h: Array) -> Array:
+    """About what the noise will lose by pushing the state through walls in a time h.
+
+    A path that starts on a wall pushes 0.8 deviations through it on average. The penalty is so
+    steep that the rare pushes from farther off matter too, so this fades only at `BERTH`.
+    """
+    variance = BERTH**2 * h[:, None] * (problem.sigma(x, u) ** 2).sum(2)
+    lost = land(problem, x, ahead, 2 * variance).penalty
+    if problem.obstacle:  # which only straight moves can meet
+        lost = lost + sum(land(problem, x, ahead + s * variance**0.5).penalty for s in (-1, 1))
+    return 0.8 / BERTH * lost
 
 
 def _edge_term(problem: Problem, x: Array, ahead: Array, v: Array, p: Array, h: Array) -> Array:
