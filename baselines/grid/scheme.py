@@ -89,6 +89,9 @@ class Scheme:
                 room = np.minimum(room, np.maximum(distance, spacing))
             variance = (problem.sigma(xs, us) ** 2).max(2).reshape(len(x), k, -1).max(1)
             tau = 1 / np.maximum(1 / tau, (problem.noises * variance / room**2).max(1))
+            if problem.horizon:  # and so would one that it cuts short
+                left = problem.horizon - x[:, -1]
+                tau = np.where(left > 1e-9 * problem.horizon, np.minimum(tau, left), tau)
         return tau
 
     def transition(self, x: Array, u: Array, tau: Array) -> Transition:

@@ -59,8 +59,10 @@ def greedy(
     u = _closed_form(problem, x, p)
     candidates = [u, *_near_edges(problem, x, u, p, h)]
     if restless:
-        stirs = STIR * (controls.high - controls.low) * np.array([[1], [-1]])
-        candidates += [(u + stir).clip(controls.low, controls.high) for stir in stirs]
+        # Equal stirs about a parabola's peak would tie, and leave the choice to rounding.
+        size = STIR * (controls.high - controls.low)
+        stir = np.where(u < -1e-9 * size, -size, size)
+        candidates += [(u + k * stir).clip(controls.low, controls.high) for k in (1, -1.001)]
     return _checked(x, *best_of(objective, np.stack(candidates)))
 
 

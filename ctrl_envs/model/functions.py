@@ -29,25 +29,33 @@ class OnTensors:
             return np.asarray(self.function(*(torch.tensor(a, dtype=self.dtype) for a in arrays)))
 
 
+class Copied:
+    """For a function that returns the same buffer each time, and so overwrites its last answer."""
+
+    def __init__(self, function: Function) -> None:
+        self.function = function
+
+    def __call__(self, *arrays: Array) -> Array:
+        return np.array(self.function(*arrays))
+
+
 def on_arrays(name: str, function: Any, *inputs: Array) -> Function:
     """The function itself if it takes NumPy batches, or else wrapped if it takes tensors."""
     if not callable(function):
         raise TypeError(f"{name} must be a function of a batch of states, got {function!r}")
     try:
-        _call(function, inputs)
+        return _tried(function, inputs)
     except Exception as error:
         torch = sys.modules.get("torch")  # a function that uses it has imported it
         for dtype in (torch.float64, torch.float32) if torch else ():
             with suppress(Exception):
-                _call(wrapped := OnTensors(function, dtype), inputs)
-                return wrapped
+                return _tried(OnTensors(function, dtype), inputs)
         shapes = " and ".join(str(array.shape) for array in inputs)
         raise ValueError(
             f"{name} failed on arrays of shape {shapes}: {error}. It must take a batch, in NumPy "
             "or torch, with one state in each row: write x[:, 0] for a coordinate, and np.where "
             "for an if"
         ) from error
-    return function
 
 
 def probe(name: str, function: Function, width: int, *inputs: Array) -> Array:
@@ -73,13 +81,12 @@ def probe(name: str, function: Function, width: int, *inputs: Array) -> Array:
 
 def count_noises(diffusion: Function, n: int, timed: bool, x: Array, u: Array) -> int:
     """The k of a diffusion's (B, n, k). Its row for the time may be left out."""
+    k = 0
     for count in (7, 11):  # so that no other axis can pass for the batch
-        sigma = np.asarray(diffusion(x[:count].copy(), u[:count].copy()), float)
-        if (
-            sigma.ndim != 3
-            or sigma.shape[:2] not in ((count, n), (count, n - timed))
-            or not sigma.size
-        ):
+        with np.errstate(all="ignore"):
+            sigma = np.asarray(diffusion(x[:count].copy(), u[:count].copy()), float)
+        k = k or (sigma.shape[-1] if sigma.ndim else 0)
+        if not k or sigma.shape not in ((count, n, k), (count, n - timed, k)):
             raise ValueError(
                 f"diffusion must return shape ({count}, {n - timed}, k) for {count} states, with a "
                 f"column for each Brownian motion, not {sigma.shape}. For independent noises "
@@ -87,13 +94,15 @@ def count_noises(diffusion: Function, n: int, timed: bool, x: Array, u: Array) -
             )
     if timed and sigma[:, n - 1 :].any():
         raise ValueError("with a horizon, x[:, -1] is the time, and its row of diffusion must be 0")
-    return sigma.shape[2]
+    return k
 
 
 class NotFinite(ValueError):
     """A user's function gave NaN or infinity."""
 
 
-def _call(function: Function, inputs: tuple[Array, ...]) -> None:
+def _tried(function: Function, inputs: tuple[Array, ...]) -> Function:
     with np.errstate(all="ignore"):
-        np.asarray(function(*(array.copy() for array in inputs)), float)
+        first, second = (np.asarray(function(*(a.copy() for a in inputs))) for _ in range(2))
+        first.astype(float)  # which raises unless they are numbers
+    return Copied(function) if np.may_share_memory(first, second) else function

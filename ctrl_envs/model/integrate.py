@@ -63,11 +63,15 @@ def step(
 
     It follows the drift alone unless it is given `noise`, from `draw_noise`.
     """
-    free, rate = drift(problem, x, u, h, method)
     if noise is None:
+        free, rate = drift(problem, x, u, h, method)
         return Step(land(problem, x, free), rate, h, 0 * x)
-    shock, sway = shocks(problem, x, u, h, noise)
-    return Step(land(problem, x, free + shock, sway), rate, h, shock)
+    # Stop at the horizon, since part of a longer move would have too little variance.
+    time = np.minimum(h, problem.horizon - x[:, -1]) if problem.horizon else h
+    free, rate = drift(problem, x, u, time, method)
+    shock, sway = shocks(problem, x, u, time, noise)
+    landing = land(problem, x, free + shock, sway)
+    return Step(landing._replace(share=landing.share * (time / h)), rate, h, shock)
 
 
 def shocks(problem: Problem, x: Array, u: Array, h: Any, noise: Array) -> tuple[Array, Array]:

@@ -119,7 +119,7 @@ def _matmul(a: Any, b: Any) -> Any:
         return (a * b).sum(-1) if b.ndim == 1 else (a[:, None] * b).sum(-2)
     if b.dtype.kind != "O" and b.ndim == 2:
         return _matmul(b.T, a.mT).mT
-    if a.dtype == object or a.ndim > 2:
+    if a.dtype.kind == "O" or a.ndim > 2:
         return (a[..., None] * b[..., None, :, :]).sum(-2)
     rows = np.apply_along_axis(functools.partial(_product, a.astype(float)), -2, _objects(b))
     return rows.view(Traced)

@@ -34,6 +34,10 @@ def _constant(value: float) -> Callable[..., Any]:
     return lambda a, **_: np.full(a if isinstance(a, list) else np.shape(a), value)
 
 
+def _sigmoid(a: Any) -> Any:
+    return (1 + np.tanh(a / 2)) / 2
+
+
 def _convert(array: Any, dtype: torch.dtype = torch.float64, **_: Any) -> Any:
     if dtype not in (torch.float64, torch.float32):
         raise Untraceable(f"it converts its arguments to {dtype}")
@@ -62,8 +66,9 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "rsub": lambda a, b: b - a,
     "addmm": lambda bias, a, b: bias + a @ b,
     "relu": lambda a: np.maximum(a, 0),
-    "sigmoid": lambda a: (1 + np.tanh(a / 2)) / 2,
-    "silu": lambda a: a * (1 + np.tanh(a / 2)) / 2,
+    "sigmoid": _sigmoid,
+    "silu": lambda a: a * _sigmoid(a),
+    "softplus": lambda a, k=1, top=20: np.where(k * a > top, a, np.log1p(np.exp(k * a)) / k),
     "clamp": lambda a, low=None, high=None: np.clip(a, low, high),
     "linalg_vector_norm": lambda a, p, axes, keepdim=False: (
         (abs(a) ** p).sum(tuple(axes), keepdims=keepdim) ** (1 / p)
@@ -84,6 +89,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
         np.zeros(shape), _along(g, axis, slice(*ends)), g
     ),
     "silu_backward": lambda g, a: g * (1 + (t := np.tanh(a / 2))) * (2 + a - a * t) / 4,
+    "softplus_backward": lambda g, a, k, top: np.where(k * a > top, g, g * _sigmoid(k * a)),
     "tanh_backward": lambda g, y: g * (1 - y * y),
     "sigmoid_backward": lambda g, y: g * y * (1 - y),
     "threshold_backward": lambda g, a, threshold: g * (a > threshold),
@@ -110,4 +116,6 @@ def replay(function: Callable[..., Any], dtype: torch.dtype, *arrays: Any) -> An
     examples = [torch.full(array.shape, math.e / 10, dtype=dtype) for array in arrays]
     with _one_at_a_time, torch.no_grad():
         graph = make_fx(torch.func.functionalize(lambda *tensors: function(*tensors)))(*examples)
-    return Replay(graph).run(*arrays)
+    interpreter = Replay(graph)
+    interpreter.extra_traceback = False  # a refusal's reason is shown to the user
+    return interpreter.run(*arrays)

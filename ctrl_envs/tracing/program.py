@@ -37,7 +37,10 @@ class Program:
             with np.errstate(all="ignore"):
                 self.unpack = self._layout(function(*arguments))
         except Exception as error:  # anything may go wrong in code that expects numbers
-            raise Untraceable(str(error.__cause__ or error)) from error
+            reason = str(cause := error.__cause__ or error).partition("\n")[0]
+            if not isinstance(cause, Untraceable):
+                reason = f"it needs actual numbers ({reason})"
+            raise Untraceable(reason) from error
         if self.tape.refusal:
             raise Untraceable(self.tape.refusal)
 

@@ -17,7 +17,6 @@ import numpy as np
 
 MAX_ITEMS, MAX_ENTRIES = 256, 4096  # that are watched in a container, and in an array
 NAMING = {*dis.hasname, *dis.hasconst}  # a string may be meant for getattr
-LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "torch"}
 # Attributes that calling an object reads although its code does not name them: Python's own,
 # and those of partial functions, descriptors and torch's modules.
 IMPLICIT = {
@@ -55,7 +54,8 @@ class Watch:
         """Watch what can be read from a thing, and yield it."""
         torch = sys.modules.get("torch")
         if torch and isinstance(thing, torch.Tensor):
-            with suppress(TypeError):  # it is on another device
+            self._summaries.append(thing.data_ptr)
+            with suppress(TypeError, RuntimeError):  # it may be on another device
                 yield thing.detach().numpy()
         elif isinstance(thing, np.ndarray):
             gap = thing.size // MAX_ENTRIES
@@ -106,14 +106,16 @@ class Watch:
 
 
 def _is_library(thing: Any) -> bool:
-    """Whether it is code whose own globals and attributes are no business of the user's."""
+    """Whether it is installed code, whose globals would lead on through half of Python."""
     if isinstance(thing, ModuleType):
         module = thing.__name__
     elif isinstance(thing, FunctionType):  # its __module__ may be that of a function it wraps
         module = thing.__globals__.get("__name__", "")
     else:
         module = thing.__module__ if isinstance(thing, type) else ""
-    return module.partition(".")[0] in LIBRARIES
+    package = str(module).partition(".")[0]
+    file = str(getattr(sys.modules.get(package), "__file__", ""))
+    return package in sys.stdlib_module_names or "site-packages" in file or "dist-packages" in file
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

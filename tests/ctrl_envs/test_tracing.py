@@ -98,6 +98,18 @@ def test_a_function_that_keeps_records_sees_every_call_and_no_symbols():
     assert (record.calls, record.farthest) == (4, 1)
 
 
+def test_a_function_may_write_each_answer_over_the_last():
+    buffers = {}
+
+    def diffusion(x, u):
+        out = buffers.setdefault(len(x), np.empty((len(x), 1, 1)))
+        return np.multiply(u[..., None], 0.5, out=out)
+
+    problem = line(diffusion=diffusion, reward=effort)
+    # The best u of -u² + V'u + V''u² / 8, where V' = 0.5 and V'' = -2.
+    assert GreedyController(problem, bowl).control(0.25) == pytest.approx(0.2, rel=1e-3)
+
+
 class Plant:
     gain = 1.0
 
@@ -206,6 +218,13 @@ def test_one_state_of_any_type_gets_its_answer_in_a_batch(dtype):
     for call in (agent.value, agent.gradient, agent.control):
         assert_allclose([call(row) for row in x], call(x.astype(float)), atol=1e-9)
     assert all(agent._programs.values())
+
+
+def test_rounding_does_not_choose_which_way_to_stir():
+    problem = line(reward=lambda x, u: -((x - 0.3) ** 2) - u**2)
+    controller = GreedyController(problem, lambda x: (0.01 * x[:, 0] ** 2, 0.02 * (x - 0.8)))
+    x = np.linspace(0.61, 0.9, 50)
+    assert_allclose(controller.control(x)[:, 0], 0.01 * (x - 0.8) + 0.2 * np.sign(x - 0.8))
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda a: pickle.loads(pickle.dumps(a))])
