@@ -114,10 +114,10 @@ def _scan(objective: Objective, periodic: Array, rows: Array) -> tuple[Array, Ar
         going = travelling | (misfit > (SMOOTH if k > 1 else EXACT)) & (radius[:, 0] > RESOLUTION)
         return np.where(better[:, None], found, z), np.where(better, score, best), radius, going
 
-    ones = np.ones((len(rows), 1))
-    found = refine(0, rows, np.zeros((len(rows), m)), -np.inf * ones[:, 0], ones)
-    if m > 1 and is_traced(found[0]):
+    ones, middle = np.ones((len(rows), 1)), np.zeros((len(rows), m))
+    if m > 1 and is_traced(objective(middle[None], rows)):  # before a whole scan fills the tape
         raise Untraceable("its controls interact, and their search has no fixed length")
+    found = refine(0, rows, middle, -np.inf * ones[:, 0], ones)
     for k in range(1, MAX_PASSES if m > 1 else LINE_PASSES):
         if some(going := found[-1]):
             found = where_needed(

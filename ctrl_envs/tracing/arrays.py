@@ -105,7 +105,7 @@ def _objects(value: Any) -> Any:
 def _traced(result: Any) -> Any:
     if isinstance(result, list | tuple):
         return type(result)(map(_traced, result))
-    return result.view(Traced) if getattr(result, "dtype", None) == object else result
+    return result.view(Traced) if getattr(result, "dtype", None) == np.object_ else result
 
 
 @functools.cache
@@ -117,9 +117,9 @@ def _matmul(a: Any, b: Any) -> Any:
     a, b = np.asanyarray(a), np.asanyarray(b)
     if a.ndim == 1 or b.ndim == 1:
         return (a * b).sum(-1) if b.ndim == 1 else (a[:, None] * b).sum(-2)
-    if b.dtype.kind != "O" and b.ndim == 2:
+    if not b.dtype.hasobject and b.ndim == 2:
         return _matmul(b.T, a.mT).mT
-    if a.dtype.kind == "O" or a.ndim > 2:
+    if a.dtype.hasobject or a.ndim > 2:
         return (a[..., None] * b[..., None, :, :]).sum(-2)
     rows = np.apply_along_axis(functools.partial(_product, a.astype(float)), -2, _objects(b))
     return rows.view(Traced)
