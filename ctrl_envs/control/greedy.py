@@ -49,14 +49,20 @@ def greedy(
     """
     controls, form = problem.control_set, problem.scales.form
     h = h + 0 * v
-    objective = on_pairs(lambda *a: with_edges(problem, *a, restless), x, v, p, hessian, h)
+
+    def score(x: Array, u: Array, v: Array, p: Array, hessian: Any, h: Array) -> Array:
+        return with_edges(problem, x, u, v, p, hessian, h, restless)
+
+    objective = on_pairs(score, x, v, p, hessian, h)
     if form not in CLOSED:
         return _checked(x, *controls.maximise(objective, len(x), form))
     u = _closed_form(problem, x, p)
     candidates = [u, *_near_edges(problem, x, u, p, h)]
     if restless:
-        stirs = STIR * (controls.high - controls.low) * np.array([[1], [-1]])
-        candidates += [(u + stir).clip(controls.low, controls.high) for stir in stirs]
+        # Equal stirs about a parabola's peak would tie, and leave the choice to rounding.
+        size = STIR * (controls.high - controls.low)
+        stir = np.where(u < -1e-9 * size, -size, size)
+        candidates += [(u + k * stir).clip(controls.low, controls.high) for k in (1, -1.001)]
     return _checked(x, *best_of(objective, np.stack(candidates)))
 
 
@@ -79,7 +85,7 @@ def _near_edges(problem: Problem, x: Array, u: Array, p: Array, h: Array) -> tup
     )
     if not len(axis) and not problem.regions:
         return ()
-    # For each boundary: how far inside it u leads, its outward normal, and how far steering reaches.
+    # For each boundary: how far inside it u leads, its outward normal, and the reach of steering.
     gaps = [*(domain.clearance(ahead)[side, :, axis] / half[axis, None])]
     normals = [*(np.eye(domain.size)[axis].T * (2 * side - 1)).T]
     reaches = [*reach.T[axis]]
