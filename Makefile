@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # For the experiments: CLUSTER=tcp://host:port runs their jobs on Dask.
 RUNNER := $(if $(CLUSTER),--cluster "$(CLUSTER)")
 
-.PHONY: demo test lint accept compare intervals grid figures accuracy bench peers larger
+.PHONY: demo test lint accept compare intervals grid figures accuracy bench peers larger scaling
 
 demo: .venv/base  ## Train the pendulum, print its score and film it
 	$(BIN)/hjb-pinn train Pendulum-CT-v0 --out results/pendulum.zip --logdir runs
@@ -35,6 +35,9 @@ compare: .venv/$(if $(CLUSTER),dev,base)  ## Every agent on every task; FULL=1 f
 
 larger: .venv/$(if $(CLUSTER),dev,base)  ## The larger tasks, beside trajectory optimisation, LQR and PPO
 	$(BIN)/python -m experiments.larger $(RUNNER)
+
+scaling: .venv/$(if $(CLUSTER),dev,base)  ## Time, memory and error in 2 to 50 dimensions
+	$(BIN)/python -m experiments.scaling $(RUNNER)
 
 intervals: .venv/$(if $(CLUSTER),dev,base)  ## Score against the control interval
 	$(BIN)/python -m experiments.intervals $(RUNNER)

@@ -18,6 +18,7 @@ LIMITS = {
     "textbook": {"smooth": 0.001, "kink": 0.02, "control": 0.01},
     "awkward": {"smooth": 0.01, "kink": 0.03, "control": 0.01},
     "timed": {"mean": 0.02, "late": 0.03},
+    "noisy": {"smooth": 0.02},
 }
 COLUMNS = {"mean": "V, mean", "smooth": "V, largest", "kink": "at a kink", "control": "control"}
 

@@ -10,6 +10,7 @@ import torch
 
 from ctrl_envs import Problem
 from ctrl_envs.model.checks import Array
+from pinn_agent.arrays import to_numpy
 from pinn_agent.networks.value import ValueNetwork
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ class Place:
         return CROWD if self.device else 1
 
     def states(self, x: Array) -> Any:
-        return torch.as_tensor(x, device=self.device) if self.device else x
+        return torch.as_tensor(x, device=self.device) if self.device else to_numpy(x)
 
     def dice(self, rng: np.random.Generator) -> Any:
         return Dice(int(rng.integers(2**63)), self.device) if self.device else rng

@@ -49,6 +49,8 @@ def validate(
     problem, rho = survey.plant, survey.plant.discount_rate
     finest = survey.h * survey.refinement
     interval = dt or min(finest, max(problem.dt, HORIZON * survey.memory / STEPS))
+    if not dt and interval / 2 <= problem.dt <= interval:  # which is then affordable
+        interval = problem.dt
     limit = round(3 * STEPS * min(max(finest / interval, 1), 4))  # shorter steps get as far
     runs = lifetimes(
         problem, lambda x, *_: policy(x, interval), starts(survey), interval, limit, value=value

@@ -33,8 +33,8 @@ class Riccati(NamedTuple):
 def riccati_near(problem: Problem, x: Array, u: Array) -> Riccati | None:
     """None unless r has a smooth peak near (x, u), inside the bounds, where the state can rest."""
     domain, controls, n = problem.domain, problem.control_set, len(x)
-    finite, spacing = isinstance(controls, FiniteControls), 0 * u
-    if problem.horizon or (finite and not (spacing := controls.spacing_at(u)).all()):
+    spacing = controls.spacing_at(u) if isinstance(controls, FiniteControls) else 0 * u
+    if problem.horizon or ((finite := isinstance(controls, FiniteControls)) and not spacing.all()):
         return None
     model = _relaxed(problem, u, spacing) if finite else problem
     low, high = np.append(domain.low, controls.low), np.append(domain.high, controls.high)
@@ -73,16 +73,13 @@ def riccati_near(problem: Problem, x: Array, u: Array) -> Riccati | None:
     if sizes[0] <= 1e-9 * sizes[-1]:  # a whole curve of rests, which a quadratic cannot follow
         return None
     fastest = float(abs(np.linalg.eigvals(a - b @ k)).max())
-    fuel = (r.diagonal() * abs(bend).max() * (spacing / half[n:]) ** 2 / (k @ b).diagonal())[
-        spacing > 0
-    ]
-    p, k = p * abs(bend).max() / np.outer(half[:n], half[:n]), half[n:, None] * k / half[:n]
-    control = u[None] if finite else control
-    noise = 2 * (covariance(problem, rest, control) * p).sum() if problem.diffusion else 0
-    signals = k[spacing > 0] / spacing[spacing > 0, None]
-    return Riccati(
-        rest[0], control[0], rate, float(noise), p, k, fastest * (not finite), signals, fuel
-    )
+    unit, chosen = abs(bend).max(), spacing > 0
+    effort = unit * r.diagonal() * (spacing / half[n:]) ** 2  # the cost rate of each choice
+    fuel = effort[chosen] / (k @ b).diagonal()[chosen]
+    p, k = p * unit / np.outer(half[:n], half[:n]), half[n:, None] * k / half[:n]
+    control, signals = u[None] if finite else control, k[chosen] / spacing[chosen, None]
+    noise = float(2 * (covariance(problem, rest, control) * p).sum()) if problem.diffusion else 0
+    return Riccati(rest[0], control[0], rate, noise, p, k, fastest * (not finite), signals, fuel)
 
 
 def _relaxed(problem: Problem, centre: Array, spacing: Array) -> Any:

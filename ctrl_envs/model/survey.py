@@ -18,11 +18,8 @@ FROM_START, FROM_PEAKS = 0.3, 0.4  # shares of births; the rest are anywhere in 
 STRIDE = 0.05  # half-widths of the box that a typical state moves in a step
 COARSE = 0.03  # and beyond which V is not linear enough to steer by
 SOFTENING = 0.03  # and in the time to which stiff modes are slowed
-STEADY = (
-    0.7  # the longest step, over the closed loop's shortest time, that is well clear of ringing
-)
-PAD = 0.5
-BOLD = 1
+STEADY = 0.7  # the longest step that does not ring, over the closed loop's shortest time
+IN_PADDING = 0.5  # with noise, the share of the other births that may be there
 FINEST = 0.1  # the least refinement
 
 
@@ -40,6 +37,7 @@ class Survey:
         rounding: A difference in value that is too small to mean anything.
         speed: Half-widths of the box that a typical state crosses in a unit of time.
         h: A time step in which a typical state moves a short way.
+        stride: The same for exploring, which may be long enough to ring about the rest.
         refinement: The share of h that is short enough to resolve a small goal.
         hurry: What the discount rate lacks for value to settle in the time that the task takes.
         memory: 1/ρ, or with little or no discount, a time that is long enough to stand in for it.
@@ -73,7 +71,7 @@ class Survey:
         self.h, self._paces = STRIDE / self.speed, slopes.mean(0) + 1e-300
         if scales.stiff:  # the softened modes set the step, but not the speed
             self.speed, self.h = scales.speed, SOFTENING / scales.speed / 2
-        self.stride = BOLD * self.h
+        self.stride = self.h
         if self.riccati and self.riccati.fastest:
             longest = STEADY / self.riccati.fastest
             self.h, self.stride = min(self.h, longest), min(self.stride, 2 * longest)
@@ -150,7 +148,7 @@ class Survey:
         near = (which < FROM_START + FROM_PEAKS) & ~problem.is_taken(near_peak)[:, None]
         x = np.where(near, near_peak, problem.sample(rng, count))
         if problem.diffusion:  # V in the padding then bears on V everywhere
-            x = np.where(rng.random((count, 1)) < PAD, domain.sample_padded(rng, count), x)
+            x = np.where(rng.random((count, 1)) < IN_PADDING, domain.sample_padded(rng, count), x)
         return np.asfortranarray(np.where(which < FROM_START, problem.sample_starts(rng, count), x))
 
     def _adopt(self, plant: Problem) -> None:

@@ -77,7 +77,7 @@ def noisy_exit() -> Case:
 
 
 def reflected() -> Case:
-    """Drift right, against a barrier that reflects the noise: V - x - V' = V''/10, with V' = 0 there."""
+    """Drift right, between barriers that reflect: V - x - V' = V''/10, with V' = 0 at each."""
     powers = np.roots([0.1, 1, -1])
     weights = np.linalg.solve([powers, powers * np.exp(powers)], [-1, -1])
     problem = Problem(

@@ -57,16 +57,16 @@ class Layers(nn.Module):
 
     def narrow(self, units: int) -> None:
         """Cut the links out of all but some units, so that those alone give the same output."""
-        for stack in list(self.parameters())[1:]:
-            view(stack)[:, :units] *= (
-                like(view(stack), np.arange(stack.shape[2]) < units)
-                * (stack.shape[2] / units) ** 0.5
-            )
+        for stack in map(view, list(self.parameters())[1:]):
+            inputs = stack.shape[2]
+            stack[:, :units] *= like(stack, (np.arange(inputs) < units) * (inputs / units) ** 0.5)
         self.used = units
 
 
 class OwnModule(nn.Module):
     """A copy of a user's module, with a `Perceptron`'s calls. Its derivatives come from torch."""
+
+    used: int | None = None
 
     def __init__(self, module: nn.Module, inputs: int) -> None:
         super().__init__()

@@ -2,8 +2,8 @@
 
 Arrays have a column for each state. Unit 0 of every layer is held at 1, so that the weights on
 it are the biases. A *jet* stacks a quantity, its n derivatives by the state and its Laplacian.
- Jets pass through a linear layer as they are, and through an activation by the chain
-rule, so one forward pass gives all three with no nested differentiation.
+Jets pass through a linear layer as they are, and through an activation by the chain rule,
+so one forward pass gives all three with no nested differentiation.
 """
 
 import itertools

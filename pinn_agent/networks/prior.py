@@ -15,16 +15,16 @@ from ctrl_envs.model.survey import Survey
 
 RAYS, LEVELS = 64, np.geomspace(1e-4, 30, 20)  # where it is tried; levels are in typical q
 MISS = 0.5  # the relative residual up to which it is a useful guess
-CORE = 1
-FLOOR = 0.05
-BAND = 0.02
-SAT, FUEL = 10, 1
+FLOOR = 0.05  # the least ceiling, in spreads of V, or the network's own error would swamp it
+CORE = 0.01  # the largest core, in typical q
+BAND = 0.005  # the signal below which the cost of fuel is rounded off
 
 
 class Prior(NamedTuple):
     """The cost q = zᵀPz about the rest, which levels off at `ceiling`.
 
-    The network's part of V is multiplied by a gate, which shuts where q is below `core`.
+    The network's part of V is multiplied by a gate, which shuts where q is below `core`. Finite
+    controls pay for their mean effort, not its square, which adds `fuel` · |`signals` z|.
     """
 
     rest: Array
@@ -61,43 +61,35 @@ class Prior(NamedTuple):
 
 
 def find_prior(survey: Survey, pinned: bool) -> Prior | None:
-    """Try the HJB equation on ever larger ellipsoids. `pinned` fixes V at the rest."""
-    local, problem, domain = survey.riccati, survey.problem, survey.problem.domain
-    if local and len(local.fuel) and not SAT:
-        return None
+    """None unless the state can rest at a smooth peak of the reward. `pinned` fixes V there."""
+    local, problem = survey.riccati, survey.problem
     if not local or not (len(survey.rests) or problem.diffusion):
         return None
-    rng, prior = (
-        np.random.default_rng(0),
-        Prior(local.rest, local.p, local.signals, local.fuel, *np.array([np.inf, 0])),
-    )
-    z = domain.between(local.rest, problem.sample(rng, RAYS))
-    sizes = ((z @ local.p) * z).sum(1)
-    levels = LEVELS * np.median(sizes)
-    x = local.rest + np.sqrt(levels[:, None] / sizes)[..., None] * z
+    prior = Prior(local.rest, local.p, local.signals, local.fuel, *np.array([np.inf, 0]))
+    rays = problem.domain.between(local.rest, problem.sample(np.random.default_rng(0), RAYS))
+    sizes = ((rays @ local.p) * rays).sum(1)
+    typical, least = np.median(sizes), FLOOR * survey.spread
+    holds = least  # finite controls are always saturated, so there is no equation to try
+    if not len(local.fuel):
+        holds = typical * _reach(survey, prior, rays * np.sqrt(typical / sizes)[:, None])
+    if not holds:
+        return None
+    ceiling = max(holds, least)
+    core = min(ceiling, CORE * typical) * (pinned and not problem.diffusion)
+    return prior._replace(ceiling=np.array(ceiling), core=np.array(core))
+
+
+def _reach(survey: Survey, prior: Prior, rays: Array) -> float:
+    """Try the HJB equation on ever larger ellipsoids. Returns the first level at which it fails."""
+    local, problem, domain = survey.riccati, survey.problem, survey.problem.domain
+    assert local
+    x = local.rest + np.sqrt(LEVELS)[:, None, None] * rays
     inside = ~domain.at_edge(x)
     x = domain.confine(x.reshape(-1, domain.size))
     q, by_x = prior.quadratic(domain, x)
     hessian = np.broadcast_to(-2 * local.p, (len(x), *local.p.shape)) if problem.diffusion else None
-    rho, best = problem.discount_rate, problem.r(local.rest[None], local.control[None])
     u, rate = greedy(problem, x, survey.level - q, -by_x, hessian, 1e-9 * survey.h)
-    misses = abs(best - local.noise - rho * q - rate) / (
-        abs(best - problem.r(x, u)) + local.noise + 1e-300
-    )
-    wrong = ((misses.reshape(inside.shape) > MISS) & inside).sum(1) > inside.sum(1) / 2
-    if len(local.fuel):
-        hessian = None
-        prior = prior._replace(fuel=0 * local.fuel)
-        q = prior.quadratic(domain, x)[0]
-        wrong = (
-            np.median(
-                abs(domain.between(local.rest, x) @ local.signals.T).max(1).reshape(inside.shape), 1
-            )
-            > SAT
-        )
-        prior = prior._replace(fuel=FUEL * local.fuel)
-    if wrong[0]:
-        return None
-    ceiling = max(levels[wrong].min(initial=1e6 * levels[-1]), FLOOR * survey.spread)
-    core = min(CORE * ceiling, np.median(sizes) / 100) * (pinned and not problem.diffusion)
-    return prior._replace(ceiling=np.array(ceiling), core=np.array(core))
+    misses = abs(local.rate - local.noise - problem.discount_rate * q - rate)
+    wrong = misses > MISS * (abs(local.rate - problem.r(x, u)) + local.noise)
+    fails = (wrong.reshape(inside.shape) & inside).sum(1) > inside.sum(1) / 2
+    return 0 if fails[0] else LEVELS[fails].min(initial=1e6 * LEVELS[-1])

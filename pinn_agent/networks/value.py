@@ -87,11 +87,9 @@ class ValueNetwork(nn.Module):
         gap: float,
         prior: Prior | None = None,
     ) -> None:
-        """Draw new weights, for which V is nearly the prior, or else `gap` spreads below the top."""
-        self.head, gap = (
-            Head(self.domain, prior),
-            max(gap - prior.ceiling / spread, 0) if prior else gap,
-        )
+        """Draw weights for which V is nearly the prior, or else `gap` spreads below the top."""
+        self.head = Head(self.domain, prior)
+        gap = max(gap - float(prior.ceiling) / spread, 0) if prior else gap
         view(self.top)[...], view(self.scale)[...] = top, SCALE * spread
         self.body.initialise(rng, float(np.arcsinh(gap / SCALE)))
         if prior and not gap:
@@ -139,6 +137,13 @@ class ValueNetwork(nn.Module):
 
     def copy_head(self, other: "ValueNetwork") -> None:
         view(self.top)[...], view(self.scale)[...] = other.top.item(), other.scale.item()
+        self.head = other.head
+
+    def pin(self, prior: Prior, top: float) -> None:
+        """Take on a prior in the course of training, and leave V's shape nearly as it is."""
+        y = self.output_for(self(prior.rest[None])[0]).item()
+        self.trained()[-1][0, 0, 0] -= y + float(np.arcsinh(prior.ceiling / self.scale.item()))
+        self.head, view(self.top)[...] = Head(self.domain, prior), top
 
     def trained(self) -> list[Any]:
         """The weights in place, as stacks of matrices: changing them changes the network."""

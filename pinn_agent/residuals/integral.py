@@ -23,8 +23,7 @@ from pinn_agent.arrays import like
 
 # Times are in steps and lengths in half-widths of the box, so none depends on the user's units.
 WALKERS, STEPS = 256, 8
-LIFE = 80
-POWER = 3
+LIFE = 50
 KICK_EVERY, KICK = 16, 0.08
 
 
@@ -82,12 +81,14 @@ def walk(
         *seen, onward = _stride(problem, x, v, p, hessian, *draws, *fixed)
         record.append((x, v, p, *seen))
         x = onward
-    return Paths._make([*map(xp.stack, zip(*record, strict=True)), noise]), x
+    paths = Paths._make([*map(xp.stack, zip(*record, strict=True)), noise])
+    paths.cut[-1] = True
+    return paths, x
 
 
 @fused
 def _stride(problem: Problem, x: Array, v: Array, p: Array, hessian: Any, *given: Any) -> tuple:
-    """One step: its control, residual, gain and discount, its end, whether it is cut, and the next state."""
+    """One step: the fields of `Paths` from u to cut, and then the state to go on from."""
     normal, chance, noise, newborn, h, stretch, sigma, haste, level = given
     domain, rho, (death, kick, size, bridge) = problem.domain, problem.discount_rate, chance.T
     u, hamiltonian = greedy(problem, x, v, p, hessian, h)
@@ -104,7 +105,7 @@ def _stride(problem: Problem, x: Array, v: Array, p: Array, hessian: Any, *given
 
     # A kick explores. The trace is cut there, so it does not bias the equation as noise would.
     dies, kicked = death * LIFE * stretch < 1, kick * KICK_EVERY * stretch < 1
-    y = domain.confine(after + (KICK * kicked * size**POWER)[:, None] * domain.half * normal)
+    y = domain.confine(after + (KICK * kicked * size)[:, None] * domain.half * normal)
     y = np.where((ended | dies)[:, None], newborn, np.where(problem.is_taken(y)[:, None], after, y))
     return u, rho * v - hamiltonian, gain, gamma * ~ended, after, dies | kicked, y
 

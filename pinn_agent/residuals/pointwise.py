@@ -1,7 +1,8 @@
 """The pointwise form of the ε-HJB residual, and the conditions on the boundary.
 
 With H(x, V, p) = ρV - max_u [r + p·f], the equation is H = εΔV. Noise adds ½ tr(σσᵀ∇²V) to r.
-Once the maximum is taken, each residual here is linear in V and its derivatives, and by the envelope theorem so is its gradient.
+Once the maximum is taken, each residual here is linear in V and its derivatives, and by the
+envelope theorem so is its gradient.
 """
 
 from typing import Any, NamedTuple

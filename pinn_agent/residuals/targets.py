@@ -1,38 +1,33 @@
-"""What the walkers' paths say V and ∇V should be, and the loss that pulls the network there.
+"""What the walkers' paths say V and ∇V should be.
 
 V's target is a λ-return. ∇V's is that return's derivative by the state, the costate of Pontryagin's
 principle. The control is held fixed in it, which by the envelope theorem changes nothing at an
 optimum. It says n times as much as the return does, and ∇V is what the controller acts on.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ctrl_envs import Problem
+from ctrl_envs.control.greedy import greedy
 from ctrl_envs.model.checks import Array
 from ctrl_envs.model.controls import tiled
-from ctrl_envs.model.curvature import ValueFunction
 from ctrl_envs.model.domain import NUDGE
 from ctrl_envs.model.integrate import MIDPOINT, Step, annuity, drift, shocks
 from ctrl_envs.model.landing import land
+from ctrl_envs.model.search import CLOSED
 from ctrl_envs.model.survey import Survey
 from ctrl_envs.tracing import fused, namespace
 from pinn_agent.arrays import like
-from pinn_agent.networks.head import Head
-from pinn_agent.networks.value import Jet, ValueNetwork
+from pinn_agent.networks.value import ValueNetwork
 from pinn_agent.residuals.integral import Pace, Paths
 
-TRACE, SLOPE_TRACE = 5, 4  # the mean number of steps that each target looks ahead
-LENGTH = 0.15  # in half-widths: an error in ∇V counts as the one in V that it makes over this far
-OUTLIER = 1  # times the median error in ∇V, beyond which the loss grows only linearly
-ROB = 1e6
-JUMP = 0.2
-SWITCH = 0.45
-CAP = 1
-FOCUS = 1
-BALANCE = 0.3
-DEBUG = 0
+# The mean number of steps that a target looks ahead: a return, a costate, and a revised costate.
+TRACE, SLOPE_TRACE, REVISED_TRACE = 10, 4, 12
+SWITCH = 0.45  # of the controls' range: a change in one step that counts as a jump
+JUMP = 0.2  # of the Hamiltonian's terms: likewise
 
 
 class Targets(NamedTuple):
@@ -43,41 +38,71 @@ class Targets(NamedTuple):
     gradient: Array
 
 
-def targets_of(survey: Survey, value: ValueFunction, paths: Paths, pace: Pace) -> Targets:
+def targets_of(survey: Survey, network: ValueNetwork, paths: Paths, pace: Pace) -> Targets:
     xp, cut = namespace(paths.x), paths.cut
-    cut[-1] = True
-    v, p, u_next = (xp.roll(part, -1, 0) for part in (paths.value, paths.gradient, paths.u))
-    v[cut], p[cut] = value(paths.after[cut])
-    if len(survey.rests) and CAP:  # an overshoot beside the goal would hold walkers, and sustain itself
+    v, p = (xp.roll(part, -1, 0) for part in (paths.value, paths.gradient))  # where each step led
+    v[cut], p[cut] = network.forward(paths.after[cut])
+    if len(survey.rests):  # an overshoot beside the goal would hold walkers, and sustain itself
         v = v.clip(max=survey.top)
-    # Where the control jumps, the envelope theorem holds only if the jump is exactly in place.
-    controls, smooth = survey.problem.control_set, survey.riccati and survey.riccati.fastest
-    jumps = abs(u_next - paths.u) > like(v, SWITCH * (controls.high - controls.low))
-    steady = cut | ~jumps.any(-1) | bool(smooth)
+    # On a line, V's own targets already say all that there is to say about its slope.
+    slopes = paths.gradient if p.shape[2] == 1 else costates(survey, network, paths, p, pace)
+    return Targets(*lambda_returns(paths, v, TRACE * pace.stretch), slopes)
 
-    found = [Targets(v[-1], v[-1], p[-1])]  # which the cut leaves unused
-    fixed = pace.h, pace.haste, float(pace.stretch)
-    rows = paths.x, paths.u, paths.gradient, paths.gain, paths.discount, cut, steady, v, p
-    for t in reversed(range(len(cut))):
+
+def lambda_returns(paths: Paths, following: Array, trace: float) -> tuple[Array, Array]:
+    """The returns, given V where each step led, and the share of each that relies on V."""
+    keep, ahead, relied = math.exp(-1 / trace) * like(following, ~paths.cut), 0.0, 0.0
+    returns, reliance = 0 * following, 0 * following
+    for t in reversed(range(len(keep))):
+        v, discount = following[t], paths.discount[t]
+        returns[t] = ahead = paths.gain[t] + discount * (v + keep[t] * (ahead - v))
+        reliance[t] = relied = discount * (1 + keep[t] * (relied - 1))
+    return returns, reliance
+
+
+def costates(
+    survey: Survey, network: ValueNetwork, paths: Paths, following: Array, pace: Pace
+) -> Array:
+    """The same for ∇V. Where no costate can be trusted, the target is ∇V itself."""
+    problem, scales, controls = survey.problem, survey.problem.scales, survey.problem.control_set
+    smooth = survey.riccati and survey.riccati.fastest
+    revising = smooth and scales.form in CLOSED and not scales.steers_noise
+    trace = (REVISED_TRACE if revising else SLOPE_TRACE) * pace.stretch
+    keep = math.exp(-1 / trace) * like(following, ~paths.cut)
+    # Where the control jumps, the envelope theorem holds only if the jump is exactly in place.
+    # But about a known rest a jump is only chatter, which costates are needed to cure.
+    most = math.inf if smooth or network.head.prior else SWITCH
+    changes = abs(namespace(keep).roll(paths.u, -1, 0) - paths.u)
+    steady = paths.cut | (changes / like(keep, controls.high - controls.low + 1e-300) <= most).all(
+        -1
+    )
+
+    errors, rho = 0 * following, problem.discount_rate + pace.haste
+    error = errors[-1]
+    for t in reversed(range(len(keep))):
+        x, u, own, p = paths.x[t], paths.u[t], paths.gradient[t], following[t]
+        error = keep[t, :, None] * error
+        if revising and t + 1 < len(keep):
+            u, y = _revise(problem, x, paths.value[t], own + error, u, paths.after[t], pace.h)
+            p = network.forward(y)[1]
         noise = None if paths.noise is None else paths.noise[t]
-        found.append(_back(survey.problem, *(row[t] for row in rows), *found[-1], noise, *fixed))
-    return Targets(*map(xp.stack, zip(*found[:0:-1], strict=True)))
+        costate, usable = _costate(problem, x, u, p + error, noise, pace.h, rho)
+        errors[t] = error = (usable & steady[t])[:, None] * (costate - own)
+    return paths.gradient + errors
 
 
 @fused
-def _back(problem: Problem, x: Array, u: Array, own: Array, *given: Any) -> Targets:
-    """A step's targets, from V and ∇V where it led and from the next step's targets."""
-    gain, discount, cut, steady, v, p, later, reliance, costate, noise, h, haste, stretch = given
-    keep, keep_slope = ((1 - cut) * np.exp(-1 / (k * stretch)) for k in (TRACE, SLOPE_TRACE))
-    p = p + keep_slope[:, None] * (costate - p)
-    costate, usable = _costate(problem, x, u, p, noise, h, problem.discount_rate + haste)
-    return Targets(
-        gain + discount * (v + keep * (later - v)),
-        discount * (1 + keep * (reliance - 1)),
-        np.where((usable & (steady > 0))[:, None], costate, own),
-    )
+def _revise(problem: Problem, x: Array, v: Array, p: Array, u: Array, y: Array, h: float) -> tuple:
+    """The control for a better ∇V = p, and where it leads, given that u led to y.
+
+    This is the feedback term of differential dynamic programming. With it an error in the costate
+    fades at the closed loop's rate, where otherwise it would grow at the open loop's.
+    """
+    better = greedy(problem, x, v, p, None, h)[0]
+    return better, problem.domain.confine(y + h * (problem.f(x, better) - problem.f(x, u)))
 
 
+@fused
 def _costate(
     problem: Problem, x: Array, u: Array, p: Array, noise: Any, h: float, rho: float
 ) -> tuple[Array, Array]:
@@ -99,7 +124,7 @@ def _costate(
 
     # A boundary adds a term of its own, which only the returns can show.
     y = domain.confine(moves[0])
-    usable = (domain.clearance(moves[0]) > reach).all((0, 2))
+    usable: Any = (domain.clearance(moves[0]) > reach).all((0, 2))
     for region in problem.regions:
         normal, slope = region.normal(y)
         usable = usable & (region(y) > slope * (abs(normal) * reach / domain.half).sum(1))
@@ -112,57 +137,8 @@ def _costate(
     usable = usable & (abs(flows.sum(1) - earned) <= JUMP * sizes)
     if problem.target or domain.terminal.any():  # but the term for arriving is known
         arrival = Step(land(problem, xs, ends), rates, h, 0 * xs)
-        ended, paid = (
-            arrival.landing.ended.reshape(n + 1, -1).all(0),
-            arrival.discounted(rho).reshape(n + 1, -1),
-        )
-        costate, usable = (
-            np.where(ended[:, None], (paid[1:] - paid[0]).T / nudge, costate),
-            usable | ended,
-        )
+        ended = arrival.landing.ended.reshape(n + 1, -1).all(0)
+        paid = arrival.discounted(rho).reshape(n + 1, -1)
+        costate = np.where(ended[:, None], (paid[1:] - paid[0]).T / nudge, costate)
+        usable = usable | ended
     return costate, usable
-
-
-def regression(
-    network: ValueNetwork, x: Array, values: Array, gradients: Array, typical: Array, usual: Array
-) -> tuple[Any, list[Any]]:
-    """The mean loss on a batch, and its gradient by the weights."""
-    jet, pullback = network.first_order(x)
-    fixed = network.top.item(), FOCUS * network.scale.item(), 1 / len(x)
-    loss, *by = _loss(network.head, *jet[:2], values, gradients, typical, usual, *fixed)
-    return loss.sum(), pullback(Jet(*by))
-
-
-def typical_errors(
-    network: ValueNetwork, paths: Paths, values: Array, gradients: Array
-) -> list[Any]:
-    """The loss's units: how far V and each part of ∇V usually are from their targets."""
-    xp, n = namespace(paths.x), paths.x.shape[-1]
-    errors = xp.concatenate([(paths.value - values)[..., None], paths.gradient - gradients], -1)
-    sizes = abs(errors / ((FOCUS * network.scale.item())**2 + (network.top.item()-paths.value)**2)[..., None]**0.5).reshape(-1, n + 1)
-    sizes = (
-        xp.sqrt(sizes[:: len(paths.x) // 2 + 1]).mean(0)[None] ** 2 + 1e-30
-    )  # which outliers hardly move
-    if DEBUG and np.random.rand() < 0.003:
-        print((sizes[0, 0] / sizes[0, 1:] / network.domain.half).round(3))
-    return [sizes[:, 1:], sizes[:, 0]]
-
-
-@fused
-def _loss(head: Head, v: Array, p: Array, *given: Any) -> tuple[Array, Array, Array]:
-    """Each state's share of the loss, and its derivatives by V and ∇V.
-
-    Errors are relative to how far V is below the top, so that doomed states do not swamp the rest.
-    """
-    value, costate, typical, usual, top, scale, share = given
-    unit = np.hypot(scale, top - v)
-    error = np.arcsinh((top - value) / scale) - np.arcsinh((top - v) / scale)
-    # Costates are wild near a kink or a jump in V, which no smooth network can fit anyway.
-    typical = np.maximum(typical, usual[:, None] / (LENGTH * head.domain.half))
-    weights = 1 / (unit[:, None] * typical * p.shape[1] ** 0.5)
-    tilt = weights * (p - costate)
-    excess = np.sqrt(1 + (tilt * tilt).sum(1) / OUTLIER**2)
-    weight = BALANCE * usual**2 * p.shape[1] * (p.shape[1] - 1)
-    loss = error**2 / 2 + weight * OUTLIER**2 * (excess - 1)
-    error = error / np.hypot(1, error / (ROB * usual))
-    return share * loss, share * error / unit, (share * weight / excess)[:, None] * tilt * weights

@@ -49,18 +49,13 @@ class Judge:
 
     def hear(self, dt: float | None = None, network: ValueNetwork | None = None) -> Hearing:
         """Without a dt, V is judged alone, with none of the controller's refinements."""
-        network, survey, spread = (
-            (network or self.network).on_host(),
-            self.survey,
-            self.network.spread,
-        )
+        network, survey = (network or self.network).on_host(), self.survey
+        problem, spread = survey.problem, network.spread
 
         def policy(x: Array, interval: float) -> Array:
             if dt:
                 return act(survey, network.forward, x, interval)
-            return greedy(survey.problem, x, *sense(survey.problem, network.forward, x), interval)[
-                0
-            ]
+            return greedy(problem, x, *sense(problem, network.forward, x), interval)[0]
 
         returns, penalties, perfect = validate(survey, policy, dt, network.forward)
         values, safe = network(self.starts)[0], returns[penalties < PUSH * spread]
@@ -77,7 +72,8 @@ class Judge:
         if old is None or new.perfect:
             return True
         losses = (old.returns - new.returns)[self._safe(np.minimum(old.penalties, new.penalties))]
-        luck = losses.std() / math.sqrt(len(losses))
+        # With noise the record is the luckiest of many hearings, so it gets less credit.
+        luck = (3 if self.survey.problem.diffusion else 1) * losses.std() / math.sqrt(len(losses))
         allowed = (RELAPSE + TRADE * max(old.gap - new.gap, 0)) * self.network.spread
         return not old.perfect and losses.mean() <= max(allowed, luck)
 

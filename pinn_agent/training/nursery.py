@@ -1,8 +1,6 @@
-"""States from which a peak can be reached, found by running the dynamics backwards from it.
+"""Where walkers are born."""
 
-Around an unstable goal they form a thin ridge of V, on which hardly any random state would fall.
-Backwards in time the unstable modes are the stable ones, so a run keeps to the ridge by itself.
-"""
+import functools
 
 import numpy as np
 
@@ -11,21 +9,44 @@ from ctrl_envs.model.checks import Array
 from ctrl_envs.model.integrate import MIDPOINT, drift
 from ctrl_envs.model.survey import Survey
 from ctrl_envs.tracing import fused
+from pinn_agent.training.schedule import Schedule
 
-RUNS, LENGTH = 512, 80
-HOLD = 1.3
+# Shares of births: on an approach, and in the end at the start. The rest are the survey's.
+APPROACHING, STARTING = 0.3, 0.4
+EARLY = 60  # rounds in which a wide ridge is found sooner without approaches
+RUNS, LENGTH = 512, 80  # of the approaches, in steps
 
 
-def approaches(survey: Survey) -> Array:
-    problem, rng = survey.problem, np.random.default_rng(0)
-    x, u = rng.choice(survey.peaks, RUNS), problem.control_set.sample(rng, RUNS)
-    restless, trail, live = 10 ** rng.uniform(-HOLD, 0, (RUNS, 1)), [x], np.ones(RUNS, bool)
-    for _ in range(LENGTH):
-        u = np.where(rng.random((RUNS, 1)) < restless, problem.control_set.sample(rng, RUNS), u)
-        x, free = _step_back(problem, x, u, survey.h)
-        live &= free
-        trail.append(x[live])
-    return np.concatenate(trail)
+class Nursery:
+    def __init__(self, survey: Survey) -> None:
+        self.survey = survey
+
+    def draw(self, rng: np.random.Generator, count: int, schedule: Schedule) -> Array:
+        """As training cools, more of the network is spent on the routes that will be used."""
+        x, (first, second) = self.survey.births(rng, count), rng.random((2, count))
+        if schedule.rounds >= EARLY:
+            rows = np.flatnonzero(first < APPROACHING)
+            x[rows] = rng.choice(self.approaches, len(rows))
+        if len(rows := np.flatnonzero(second < STARTING * schedule.cooled)):
+            x[rows] = self.survey.problem.sample_starts(rng, len(rows))
+        return x
+
+    @functools.cached_property
+    def approaches(self) -> Array:
+        """States from which a peak can be reached, by running f backwards under random controls.
+
+        Around an unstable goal they form a thin ridge of V, on which hardly any random state
+        falls. Backwards in time the unstable modes are the stable ones, so a run keeps to it.
+        """
+        survey, problem, rng = self.survey, self.survey.problem, np.random.default_rng(0)
+        x, u = rng.choice(survey.peaks, RUNS), problem.control_set.sample(rng, RUNS)
+        fickle, trail, live = 20 ** -rng.random((RUNS, 1)), [x], np.ones(RUNS, bool)
+        for _ in range(LENGTH):
+            u = np.where(rng.random((RUNS, 1)) < fickle, problem.control_set.sample(rng, RUNS), u)
+            x, possible = _step_back(problem, x, u, survey.h)
+            live &= possible
+            trail.append(x[live])
+        return np.concatenate(trail)
 
 
 @fused

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 CHECK_EVERY = 20  # rounds between validations
 # The spread of one step's noise, √(2εh), in half-widths of the box.
-FIRST_NOISE, LAST_NOISE = 2e-3, 2.5e-4
+FIRST_NOISE, LAST_NOISE = 4e-3, 2.5e-4
 INVISCID = 0.5  # the point of the annealing from which ε is exactly 0
 
 
@@ -71,7 +71,7 @@ class Schedule:
         if self.polishes:  # each is bolder than the last
             left, length = self.total - self.rounds, self.polishes[-1]
             return min((length - left + 1) / 2, 1) * left / length * len(self.polishes)
-        return min((self.rounds + 1) / 3, 1) * (1 - 0.98 * self.annealed)
+        return 1 - 0.98 * self.annealed
 
     def observe(self, score: float, resolution: float, perfect: bool) -> None:
         """Take in a validation return, of which a change below `resolution` means nothing."""
@@ -81,7 +81,7 @@ class Schedule:
             self.explored, self.solved = self.rounds, perfect
 
     def _patient_until(self) -> int:
-        return _whole_checks(min(max(30 * self.effort, 1.5 * self.improved), 120 * self.effort))
+        return _whole_checks(min(max(30 * self.effort, 2 * self.improved), 120 * self.effort))
 
 
 def _whole_checks(rounds: float) -> int:

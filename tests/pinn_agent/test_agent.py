@@ -13,13 +13,12 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from ctrl_envs import ControlEnv, evaluate
-from pinn_agent import HJBPINN, arrays
-from pinn_agent.networks import bodies
-from pinn_agent.training.integral import UPDATES_PER_ROUND
+from pinn_agent import HJBPINN
+from pinn_agent.training.integral import ROUND
 from pinn_agent.training.schedule import CHECK_EVERY, Schedule
 
 PENDULUM = "Pendulum-CT-v0"
-FIRST_CHECK = CHECK_EVERY * UPDATES_PER_ROUND
+FIRST_CHECK = CHECK_EVERY * ROUND
 STATES = np.random.default_rng(0).uniform(-3, 3, (20, 2))
 
 
@@ -54,19 +53,6 @@ def test_the_seed_decides_the_run():
     first, again, other = (small(seed=seed).learn(40).value(STATES) for seed in (1, 1, 2))
     assert_array_equal(first, again)
     assert (first != other).all()
-
-
-def test_training_on_tensors_matches_numpy(monkeypatch):
-    """Other devices take this path."""
-    expected = small().learn(5).value(STATES)
-    agent = small()
-    monkeypatch.setattr(
-        bodies, "view", lambda t: t.detach() if t.dtype == torch.float32 else arrays.view(t)
-    )
-    agent._trainer.restore(agent._trainer.state())
-    assert isinstance(agent._trainer.optimisers[0].state["mean"], torch.Tensor)
-    # Loose, because the basis of a nearly singular covariance depends on rounding.
-    assert_allclose(agent.learn(5).value(STATES), expected, atol=5e-3)
 
 
 @pytest.mark.parametrize(
@@ -149,18 +135,18 @@ def test_the_schedule_waits_for_a_plateau_and_ends_at_zero_viscosity():
         return schedule.explored, schedule.rounds
 
     assert run(lambda rounds: 0) == (60, 180)
-    assert run(lambda rounds: min(rounds, 80)) == (120, 240)
+    assert run(lambda rounds: min(rounds, 80)) == (160, 320)
     assert run(lambda rounds: rounds) == (240, 480)
 
 
 def test_tensorboard_shows_the_run_and_continues_it(tmp_path):
     small(tensorboard_log=tmp_path / "runs").learn(FIRST_CHECK).save(tmp_path / "agent")
-    HJBPINN.load(tmp_path / "agent").learn(2 * UPDATES_PER_ROUND, reset_num_timesteps=False)
+    HJBPINN.load(tmp_path / "agent").learn(2 * ROUND, reset_num_timesteps=False)
     (run,) = (tmp_path / "runs").iterdir()
     events = EventAccumulator(str(run)).Reload()
     assert set(events.Tags()["images"]) == {"maps/value", "maps/control", "maps/residual"}
     assert [event.step for event in events.Scalars("validation/return")] == [FIRST_CHECK]
-    steps = [UPDATES_PER_ROUND * (k + 1) for k in range(CHECK_EVERY + 2)]
+    steps = [ROUND * (k + 1) for k in range(CHECK_EVERY + 2)]
     for tag in ("loss/total", "loss/integral_residual", "train/epsilon", "train/delta"):
         assert [event.step for event in events.Scalars(tag)] == steps
 

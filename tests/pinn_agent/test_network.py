@@ -12,7 +12,6 @@ from ctrl_envs.model.survey import Survey
 from pinn_agent import Settings, arrays
 from pinn_agent.networks import bodies
 from pinn_agent.networks.value import Jet, ValueNetwork
-from pinn_agent.residuals.integral import STEPS, TRACE, Paths, lambda_returns
 from pinn_agent.training.optimisers import Adam, Soap
 from tests.pinn_agent.reference import PlainNetwork, derivatives
 from tests.support import line
@@ -66,19 +65,6 @@ def test_derivatives_match_autograd(seed, depth, kind, method, curved, tensors):
         assert_allclose(ours, theirs.detach(), rtol=1e-7, atol=1e-8)
 
 
-@given(seeds)
-def test_the_regressions_gradient_matches_autograd(seed):
-    rng = np.random.default_rng(seed)
-    network, x, targets = build(rng), SURVEY.problem.sample(rng, 9), rng.normal(size=9)
-    plain = PlainNetwork(network)
-    loss = ((((3 - plain(torch.tensor(x))[:, 0]) / 2).asinh() - torch.tensor(targets)) ** 2).mean()
-    (loss / 2).backward()
-    ours, gradients = network.regression(network.domain.features(x).T, targets)
-    assert ours == pytest.approx(loss.item())
-    for a, b in zip(flat(gradients), plain.gradients(), strict=True):
-        assert_allclose(a, b, atol=1e-10)
-
-
 @pytest.mark.parametrize("curved", [False, True])
 def test_a_users_module_has_the_same_derivatives(curved):
     rng = np.random.default_rng(0)
@@ -119,31 +105,3 @@ def test_soap_solves_an_ill_conditioned_quadratic_on_numpy_and_torch():
         for count in range(1, 601):
             weight -= 0.05 * (1 - count / 600) * soap.direction(weight @ hessian, count)
         assert abs(weight).max() < 0.01
-
-
-def random_paths(rng, steps=STEPS, walkers=4):
-    value, gain, following = rng.normal(size=(3, steps, walkers))
-    cut = rng.random((steps, walkers)) < 0.2
-    cut[-1] = True
-    discount = 0.9 * (rng.random((steps, walkers)) > 0.1)
-    return Paths(None, value, None, gain, discount, following, cut)
-
-
-@given(seeds)
-def test_lambda_returns_are_the_weighted_mean_of_n_step_returns(seed):
-    paths, lam = random_paths(np.random.default_rng(seed)), np.exp(-1 / TRACE)
-    for (t, i), ours in np.ndenumerate(lambda_returns(paths)[0]):
-        expected, earned, discount, weight = 0, 0, 1, 1
-        for k in range(t, len(paths.cut)):
-            earned, discount = earned + discount * paths.gain[k, i], discount * paths.discount[k, i]
-            share = weight if paths.cut[k, i] else weight * (1 - lam)
-            expected += share * (earned + discount * paths.following[k, i])
-            weight -= share
-        assert_allclose(ours, expected, atol=1e-12)
-
-
-def test_reliance_is_the_share_of_a_constant_that_reaches_the_return():
-    paths = random_paths(np.random.default_rng(0))
-    returns, reliance = lambda_returns(paths)
-    raised, _ = lambda_returns(paths._replace(following=paths.following + 3))
-    assert_allclose(raised - returns, 3 * reliance, atol=1e-12)

@@ -70,6 +70,22 @@ def test_a_run_resumed_in_a_new_process_is_the_unbroken_run(tmp_path):
     assert resumed.learn(10).epsilon > 0  # a finished run starts its schedule again
 
 
+def test_a_run_resumes_exactly_as_its_network_widens_and_takes_on_a_prior():
+    def run(*stops):
+        agent = small(width=40)
+        agent._trainer.schedule.effort = 0.1  # so that exploring ends at the first check
+        for updates in stops:
+            agent.learn(updates).save(file := io.BytesIO())
+            agent = HJBPINN.load(file)
+        return agent
+
+    unbroken, broken = run(FIRST_CHECK + 50), run(FIRST_CHECK - 13, 24, 39)
+    assert unbroken._trainer.network.head.prior
+    for name in ("network", "average"):
+        for key, weight in getattr(unbroken._trainer, name).weights().items():
+            assert_array_equal(getattr(broken._trainer, name).weights()[key], weight)
+
+
 def test_load_on_an_instance_warns_and_set_parameters_loads_in_place(saved):
     agent, expected = small(seed=1), HJBPINN.load(saved)
     with pytest.warns(UserWarning, match="set_parameters"):

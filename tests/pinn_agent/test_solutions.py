@@ -7,9 +7,12 @@ import torch
 
 from baselines import GridDP
 from ctrl_envs import Choices, Interval, evaluate
+from experiments import scaling
 from experiments.accuracy import LIMITS
 from experiments.known import CASES, GROUPS, Case
 from experiments.known.awkward import GAIN, slow_lq
+from experiments.known.noisy import noisy_lqr
+from experiments.larger.variants import NAMES, Variant
 from pinn_agent import HJBPINN
 from tests.support import line
 
@@ -30,6 +33,8 @@ def solved(case, seed=0):
         ("timed", "finite_horizon"),
         *(pytest.param("timed", name, marks=SLOW) for name in ("circle", "speed_gradient")),
         pytest.param("awkward", "open_edges", marks=SLOW),
+        *(("noisy", name) for name in ("noisy_lqr", "noisy_exit")),
+        *(pytest.param("noisy", name, marks=SLOW) for name in ("shaky_hand", "reflected")),
     ],
 )
 def test_known_solutions(group, name):
@@ -47,6 +52,47 @@ def test_scalar_lq_finds_the_stable_root(seed):
     agent = solved(slow_lq(), seed)
     assert agent.value([1, 2, 3]) == pytest.approx(-GAIN * np.array([1, 4, 4]), rel=0.01)
     assert agent.control([1, 2, 3])[:, 0] == pytest.approx(-GAIN * np.array([1, 2, 2]), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "size", [2, 10, pytest.param(20, marks=SLOW), pytest.param(50, marks=SLOW)]
+)
+def test_chains_of_springs(size):
+    result = scaling.solve(scaling.DEFAULT, size)
+    assert -1e-3 < result["cost"] < 0.01
+    assert result["value"] < 0.01
+
+
+def test_the_network_alone_finds_the_constant_that_noise_adds(monkeypatch):
+    monkeypatch.setattr("pinn_agent.training.integral.find_prior", lambda *_, **__: None)
+    case = noisy_lqr(1)
+    assert case.error(solved(case).value) < 0.01
+
+
+def test_algorithm_1_accounts_for_noise():
+    case = noisy_lqr(1)
+    settings = {"iterations": 15, "epsilon": 0, "width": 32, "learning_rate": 2e-3}
+    agent = HJBPINN(case.problem, method="collocation", seed=0, **settings).learn()
+    assert agent.value([0]) == pytest.approx(case.value(np.zeros((1, 1))), rel=0.05)
+
+
+@SLOW
+def test_mertons_problem():
+    agent = solved(CASES["merton"]())
+    assert agent.value([1]) == pytest.approx(-625, rel=0.02)
+    assert agent.control([1]) == pytest.approx([0.04, 0.5], rel=0.02)
+
+
+@SLOW
+@pytest.mark.parametrize("name", NAMES)
+def test_the_larger_tasks_end_at_their_goals(name):
+    variant = Variant(name)
+    assert np.mean(variant.score(HJBPINN(variant.env, seed=0).learn())["arrived"]) >= 0.95
+
+
+def test_a_quadrotor_soon_hovers():
+    variant = Variant("PlanarQuadrotor-CT-v0:bounded", episodes=20)
+    assert np.mean(variant.score(HJBPINN(variant.env, seed=0).learn(2000))["arrived"]) >= 0.8
 
 
 def test_a_cost_in_torch_with_a_coarse_control_interval():

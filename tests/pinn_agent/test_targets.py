@@ -1,0 +1,103 @@
+"""The walkers' targets and their loss, against definitions, closed forms and differences."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from numpy.testing import assert_allclose
+
+from ctrl_envs import Interval
+from ctrl_envs.model.survey import Survey
+from experiments.known.case import lqr
+from pinn_agent import HJBPINN, Settings
+from pinn_agent.networks.value import ValueNetwork
+from pinn_agent.residuals.integral import STEPS, Pace, Paths, walk
+from pinn_agent.residuals.regression import regression
+from pinn_agent.residuals.targets import lambda_returns, targets_of
+from pinn_agent.training.nursery import Nursery
+from tests.pinn_agent.reference import PlainNetwork, derivatives
+from tests.pinn_agent.test_network import SURVEY, build, flat, seeds
+
+TRACE = 5
+
+
+def random_paths(rng, walkers=4):
+    """Returns V where each step led, too."""
+    gain, following = rng.normal(size=(2, STEPS, walkers))
+    cut = rng.random((STEPS, walkers)) < 0.2
+    cut[-1] = True
+    discount = 0.9 * (rng.random((STEPS, walkers)) > 0.1)
+    empty = Paths._make([None] * len(Paths._fields))
+    return empty._replace(gain=gain, discount=discount, cut=cut), following
+
+
+@given(seeds)
+def test_lambda_returns_are_the_weighted_mean_of_n_step_returns(seed):
+    (paths, following), lam = random_paths(np.random.default_rng(seed)), np.exp(-1 / TRACE)
+    for (t, i), ours in np.ndenumerate(lambda_returns(paths, following, TRACE)[0]):
+        expected, earned, discount, weight = 0, 0, 1, 1
+        for k in range(t, len(paths.cut)):
+            earned, discount = earned + discount * paths.gain[k, i], discount * paths.discount[k, i]
+            share = weight if paths.cut[k, i] else weight * (1 - lam)
+            expected += share * (earned + discount * following[k, i])
+            weight -= share
+        assert_allclose(ours, expected, atol=1e-12)
+
+
+def test_reliance_is_the_share_of_a_constant_that_reaches_the_return():
+    paths, following = random_paths(np.random.default_rng(0))
+    returns, reliance = lambda_returns(paths, following, TRACE)
+    raised, _ = lambda_returns(paths, following + 3, TRACE)
+    assert_allclose(raised - returns, 3 * reliance, atol=1e-12)
+
+
+@pytest.mark.parametrize(("error", "most"), [(0, 0.01), (0.3, 0.2)])
+def test_targets_keep_the_riccati_solution_and_draw_a_wrong_one_towards_it(error, most):
+    box, forces = [Interval(-1, 1, "open")] * 2, [Interval(-50, 50)]
+    case = lqr([[0, 1], [4, 0]], [[0], [1]], 0.5, states=box, controls=forces)
+    agent, rng = HJBPINN(case.problem, seed=0), np.random.default_rng(0)
+    network, survey = agent._trainer.network, agent.survey
+    p, weights = network.head.prior.p, network.weights()
+    network.set_weights(weights | {"prior.p": (1 + error) * p})
+    x, pace = case.problem.sample(rng, 64), Pace(0.01, 8, None, 0.0)
+    paths, _ = walk(survey, network.forward, x, pace, rng, case.problem.sample(rng, 128))
+    targets = targets_of(survey, network, paths, pace)
+    assert abs(targets.value[0] / case.value(x) - 1).mean() < most
+    assert abs(targets.gradient[0] + 2 * x @ p).mean() < most * abs(2 * x @ p).mean()
+
+
+@given(seeds)
+def test_the_regressions_gradient_matches_autograd(seed):
+    rng = np.random.default_rng(seed)
+    network, x, noisy = build(rng), SURVEY.problem.sample(rng, 9), bool(seed % 2)
+    v, p, usual, tilt = rng.normal(size=9), rng.normal(size=(9, 4)), 0.2, rng.uniform(6, 9, 4)
+    plain = PlainNetwork(network)
+    value, gradient, _ = derivatives(plain, torch.tensor(x), laplacian=False)
+    error = ((3 - value) / 2).asinh() - torch.tensor(np.arcsinh((3 - v) / 2))
+    unit = (4 + (3 - value.detach()) ** 2).sqrt()[:, None] * torch.tensor(tilt)
+    excess = (1 + (((gradient - torch.tensor(p)) / unit) ** 2).mean(1)).sqrt() - 1
+    first = error**2 / 2 if noisy else usual**2 * ((1 + (error / usual) ** 2).sqrt() - 1)
+    (loss := (first + 0.2 * 12 * usual**2 * excess).mean()).backward()
+
+    ours, gradients = regression(network, [x, v, p, np.array([usual]), tilt[None]], noisy)
+    assert ours == pytest.approx(loss.item())
+    for a, b in zip(flat(gradients), plain.gradients(), strict=True):
+        assert_allclose(a, b, atol=1e-9)
+
+
+def test_approaches_lie_where_an_unstable_state_can_be_saved():
+    case = lqr([[1]], [[1]], 1, states=[Interval(-10, 10)], controls=[Interval(-1, 1)])
+    x = Nursery(Survey(case.problem)).approaches
+    assert 0.5 < abs(x).max() < 1
+
+
+def test_a_narrowed_network_is_the_whole_one_until_that_is_trained():
+    network = ValueNetwork(SURVEY, Settings(), torch.device("cpu"), torch.float64)
+    network.initialise(rng := np.random.default_rng(0), 3, 10, 0.2)
+    network.body.narrow(32)
+    for weight in network.trained():
+        weight += rng.normal(0, 0.2, weight.shape)
+    narrow = network(x := SURVEY.problem.sample(rng, 9))
+    network.body.used = None
+    for a, b in zip(narrow, network(x), strict=True):
+        assert_allclose(a, b)
