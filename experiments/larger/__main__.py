@@ -17,7 +17,7 @@ CAPTION = (
     f"Means over the same {EPISODES} starts, with one core for each run. A start is at the goal if "
     f"it ends with √D < {NEAR} and never left the box or pushed on a wall. The shortfall is from "
     "trajectory optimisation's return, as a share of that return's distance from the goal's own. "
-    "PPO's budget is sized to the seconds that HJBPINN took with the same seed."
+    "PPO has one seed, and a budget sized to HJBPINN's longest run."
 )
 
 
@@ -28,15 +28,16 @@ def measure(options: argparse.Namespace) -> dict[str, Results]:
     def record(method: str, function: str, runs: list[dict[str, Any]]) -> None:
         jobs = [Job(f"experiments.larger.jobs:{function}", arguments) for arguments in runs]
         for arguments, outcome in zip(runs, run(jobs, options), strict=True):
-            results[arguments["name"]][method, arguments.get("seed")] = outcome.result
+            seed = arguments["seed"] if method == OURS else None
+            results[arguments["name"]][method, seed] = outcome.result
 
     pairs = [{"name": name, "seed": seed} for name in names for seed in seeds]
     record(OURS, "hjbpinn", [pair | {"seconds": SECONDS} for pair in pairs])
     twins = []
-    for pair in pairs:
-        results[pair["name"]][PPO, pair["seed"]] = {}  # stays so if there is no time to match
-        if ours := results[pair["name"]][OURS, pair["seed"]]:
-            twins.append(pair | {"seconds": ours["seconds"]})
+    for name in names:
+        results[name][PPO, None] = {}  # stays so if there is no time to match
+        if times := [ours["seconds"] for seed in seeds if (ours := results[name][OURS, seed])]:
+            twins.append({"name": name, "seed": seeds[0], "seconds": max(times)})
     record(PPO, "ppo", twins)
     record(LQR, "lqr", [{"name": name} for name in names])
     return results

@@ -10,7 +10,7 @@ OURS, OPTIMUM, LQR, PPO = "HJBPINN", "trajectory optimisation", "saturated LQR",
 SECONDS, LEAST_ARRIVED, MOST_SHORTFALL = 300, 0.95, 0.05
 OVERRUN = 1.05  # `learn` finishes the round that its time limit falls in
 
-# By method and seed, which is None if the method has none. A failed run's result is empty.
+# By method and seed, which is None for a peer. A failed run's result is empty.
 Results = dict[tuple[str, int | None], dict[str, Any]]
 
 
@@ -23,7 +23,7 @@ def missed(results: Results, seed: int | None, top: float) -> list[str]:
         "goal": np.mean(ours["arrived"]) >= LEAST_ARRIVED,
         "shortfall": gap <= MOST_SHORTFALL,
     }
-    for name, peer in (("LQR", results[LQR, None]), ("PPO", results[PPO, seed])):
+    for name, peer in (("LQR", results[LQR, None]), ("PPO", results[PPO, None])):
         met[f"beat {name}"] = bool(peer) and np.mean(ours["returns"]) > np.mean(peer["returns"])
     return [target for target, ok in met.items() if not ok]
 

@@ -15,7 +15,9 @@ from ctrl_envs.model.survey import Survey
 
 RAYS, LEVELS = 64, np.geomspace(1e-4, 30, 20)  # where it is tried; levels are in typical q
 MISS = 0.5  # the relative residual up to which it is a useful guess
-FLOOR = 0.05  # the least ceiling, in spreads of V, or the network's own error would swamp it
+# In spreads of V: the least ceiling, or the network's own error would swamp the prior, and that for
+# finite controls, which are always saturated, so that there is no equation to try.
+LEAST, FINITE = 0.05, 0.015
 CORE = 0.01  # the largest core, in typical q
 BAND = 0.005  # the signal below which the cost of fuel is rounded off
 
@@ -68,13 +70,11 @@ def find_prior(survey: Survey, pinned: bool) -> Prior | None:
     prior = Prior(local.rest, local.p, local.signals, local.fuel, *np.array([np.inf, 0]))
     rays = problem.domain.between(local.rest, problem.sample(np.random.default_rng(0), RAYS))
     sizes = ((rays @ local.p) * rays).sum(1)
-    typical, least = np.median(sizes), FLOOR * survey.spread
-    holds = least  # finite controls are always saturated, so there is no equation to try
+    typical, ceiling = np.median(sizes), FINITE * survey.spread
     if not len(local.fuel):
-        holds = typical * _reach(survey, prior, rays * np.sqrt(typical / sizes)[:, None])
-    if not holds:
-        return None
-    ceiling = max(holds, least)
+        if not (reach := _reach(survey, prior, rays * np.sqrt(typical / sizes)[:, None])):
+            return None
+        ceiling = max(reach * typical, LEAST * survey.spread)
     core = min(ceiling, CORE * typical) * (pinned and not problem.diffusion)
     return prior._replace(ceiling=np.array(ceiling), core=np.array(core))
 

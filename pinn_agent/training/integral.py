@@ -35,7 +35,7 @@ AVERAGING = 0.015  # the weight of each update in the running mean of the networ
 FINE = 0.5  # the walkers' last step, at most, as a share of the survey's
 PROGRESS = 0.01  # the least gain in the validation return that counts, in spreads of V
 MAX_NOISE = 0.1  # in one step, in half-widths of the box
-POLISHES = 30, 90  # rounds
+POLISHES = 60, 90  # rounds
 # Relative residuals: the median above which V is too rough to polish, the mean that is enough,
 # and the largest that leaves nothing to learn.
 ROUGH, ENOUGH, EXACT = 0.1, 0.01, 1e-4

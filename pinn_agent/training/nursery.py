@@ -22,8 +22,10 @@ class Nursery:
         self.survey = survey
 
     def draw(self, rng: np.random.Generator, count: int, schedule: Schedule) -> Array:
-        """As training cools, more of the network is spent on the routes that will be used."""
+        """If the aim is to reach a rest and hold it, favour the routes there. They are narrow."""
         x, (first, second) = self.survey.births(rng, count), rng.random((2, count))
+        if not self.survey.riccati:
+            return x
         if schedule.rounds >= EARLY:
             rows = np.flatnonzero(first < APPROACHING)
             x[rows] = rng.choice(self.approaches, len(rows))

@@ -45,7 +45,9 @@ class Waits(TorchFunctionMode):
         return function(*arguments, **keywords or {})
 
 
-@pytest.mark.parametrize("problem", [PENDULUM, QUADROTOR, CASES["shaky_hand"]().problem], ids=str)
+@pytest.mark.parametrize(
+    "problem", [PENDULUM, QUADROTOR, pytest.param(CASES["shaky_hand"]().problem, id="noise")]
+)
 def test_no_step_of_a_walk_and_no_update_waits_for_the_device(tensors, problem):
     trainer = small(problem).learn(ROUND + 1)._trainer
     survey, network, x = trainer.survey, trainer.network, trainer.walkers

@@ -53,7 +53,7 @@ def test_derivatives_match_autograd(seed, depth, kind, method, curved, tensors):
     by = Jet(rng.normal(size=9), rng.normal(size=(9, 4)), rng.normal(size=9) * curved)
     by.value[0] = by.gradient[0] = 0
     expected = derivatives(plain, torch.tensor(x))
-    sum((a * torch.tensor(b)).sum() for a, b in zip(expected, by, strict=True)).backward()
+    sum((a * torch.tensor(b)).sum() for a, b in zip(expected, by[:3], strict=True)).backward()
 
     with pytest.MonkeyPatch.context() as patch:  # other devices take the tensors' path
         patch.setattr(bodies, "view", torch.Tensor.detach if tensors else arrays.view)
@@ -80,7 +80,7 @@ def test_a_users_module_has_the_same_derivatives(curved):
             n.second_order(x, lengths) if curved else n.first_order(x) for n in (ours, theirs)
         )
         split = [part for layer in flat(pull_a(by)) for part in (layer[:, 1:], layer[:, 0])]
-        for one, other in zip([*a, *split], [*b, *pull_b(by)], strict=True):
+        for one, other in zip([*a[:3], *split], [*b[:3], *pull_b(by)], strict=True):
             assert_allclose(np.ravel(one), np.ravel(other), rtol=1e-4, atol=1e-5)  # via float32
 
 
