@@ -37,9 +37,9 @@ def solve(solver: str, size: int) -> dict[str, Any]:
     agent.learn(time_limit=SECONDS)
     seconds = watch.seconds()
 
-    x, dt = case.problem.sample_starts(np.random.default_rng(STARTS_SEED), EPISODES), 0.01
-    exact = case.value(x)
-    returns = lifetimes(case.problem, lambda x, *_: agent.act(x, dt), x, dt, 1000, RK4).returns
+    x = case.problem.sample_starts(np.random.default_rng(STARTS_SEED), EPISODES)
+    exact, dt = case.value(x), min(agent.survey.longest_hold, 0.01)
+    returns = lifetimes(case.problem, lambda x, *_: agent.act(x, dt), x, dt, 10**4, RK4).returns
     return {
         "seconds": seconds,
         "update": seconds / agent.num_timesteps if solver == UNAIDED else None,

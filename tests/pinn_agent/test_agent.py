@@ -114,7 +114,8 @@ def test_ctrl_c_leaves_a_usable_agent(tmp_path):
 def test_the_best_network_outlives_a_relapse(ruin):
     agent = HJBPINN(PENDULUM, seed=0).learn(FIRST_CHECK)
     good = agent.value(STATES)
-    agent._trainer.network.trained()[-1][...] *= ruin
+    for network in (agent._trainer.network, agent._trainer.average):
+        network.trained()[-1][...] *= ruin
     try:
         agent.learn(1)
     except (ValueError, FloatingPointError):
