@@ -261,8 +261,11 @@ class HJBPINN(GreedyController, BaseAlgorithm):
             weights = {name: torch.as_tensor(v).numpy(force=True) for name, v in given.items()}
         else:
             weights = read_agent(load_path_or_dict, KIND, self.problem)[0]["policy"]
-        self.policy.set_weights(weights if exact_match else self.policy.weights() | weights)
-        self._trainer.adopt(self.policy.weights())
+        # A whole network goes with its own prior, or its lack of one.
+        if not exact_match and self.policy.state_dict().keys() - weights.keys():
+            weights = self.policy.weights() | weights
+        self._trainer.adopt(weights)
+        self.policy.set_weights(weights)
 
     def save(self, path: File) -> None:  # type: ignore[override]
         """Write the agent and the state of its training. A name with no suffix gets .zip."""

@@ -73,7 +73,10 @@ def riccati_near(problem: Problem, x: Array, u: Array) -> Riccati | None:
     if sizes[0] <= 1e-9 * sizes[-1]:  # a whole curve of rests, which a quadratic cannot follow
         return None
     fastest = float(abs(np.linalg.eigvals(a - b @ k)).max())
-    unit, chosen = abs(bend).max(), spacing > 0
+    # A control spends fuel only if it, rather than the drift, is what brings its signal back.
+    unit, chosen = abs(bend).max(), finite & ((k @ b).diagonal() > 0.1 * fastest)
+    if finite and not chosen.any():
+        return None
     effort = unit * r.diagonal() * (spacing / half[n:]) ** 2  # the cost rate of each choice
     fuel = effort[chosen] / (k @ b).diagonal()[chosen]
     p, k = p * unit / np.outer(half[:n], half[:n]), half[n:, None] * k / half[:n]

@@ -9,7 +9,8 @@ from ctrl_envs.envs.resolve import as_problem
 from experiments.bench.problems import COURSES
 from experiments.training import EPISODES, STARTS_SEED, Stopwatch, agent_class, build
 
-LIMIT = 600  # seconds, which is also what a run that never arrives counts as
+# Seconds, which is also what a run that never arrives counts as: with a target, and without.
+LIMIT, SHORT_LIMIT = 600, 60
 FIRST_LOOK, SPACING = 0.05, 1.1  # seconds, and the ratio of each look's time to the last one's
 COARSER, NEAR = 10, 0.99  # the screen's dt, and the share of the mark that passes it
 
@@ -22,8 +23,8 @@ class Race:
         calls: How often training had called back by then.
     """
 
-    def __init__(self, watch: Stopwatch, arrived: Callable[[], bool]) -> None:
-        self.watch, self.arrived = watch, arrived
+    def __init__(self, watch: Stopwatch, arrived: Callable[[], bool], limit: float = LIMIT) -> None:
+        self.watch, self.arrived, self.limit = watch, arrived, limit
         self.seconds: float | None = None
         self.calls, self.due = 0, FIRST_LOOK
 
@@ -35,9 +36,9 @@ class Race:
 
     def look(self) -> None:
         with self.watch.paused() as now:
-            self.due = min(SPACING * now, LIMIT)
-            if now >= LIMIT or self.arrived():
-                self.seconds = min(now, LIMIT)
+            self.due = min(SPACING * now, self.limit)
+            if now >= self.limit or self.arrived():
+                self.seconds = min(now, self.limit)
 
     def run(self, agent: Any, budget: int | None) -> float:
         """An agent that ends its schedule short of the mark begins it again, from where it is."""
@@ -46,6 +47,10 @@ class Race:
             if self.seconds is None:
                 self.look()
         return self.seconds
+
+
+def limit_of(name: str) -> float:
+    return LIMIT if COURSES[name].lead else SHORT_LIMIT
 
 
 def budget_of(agent: str, name: str) -> int | None:
@@ -64,7 +69,7 @@ def time_to_mark(agent: str, name: str, seed: int, mark: float) -> dict[str, Any
     def score(env: Any) -> float:
         return evaluate(learner, env, EPISODES, STARTS_SEED).returns.mean() / dt
 
-    race = Race(watch, lambda: score(coarse) >= NEAR * mark and score(env) >= mark)
+    race = Race(watch, lambda: score(coarse) >= NEAR * mark and score(env) >= mark, limit_of(name))
     seconds = race.run(learner, budget_of(agent, name))
     if (cores := (time.process_time() - spent) / (time.perf_counter() - began)) > 1.05:
         raise RuntimeError(f"{agent} used {cores:.2f} cores, and the race allows one")

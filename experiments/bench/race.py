@@ -5,7 +5,7 @@ import itertools
 from statistics import median
 from typing import Any
 
-from experiments.bench.arrival import LIMIT
+from experiments.bench.arrival import limit_of
 from experiments.bench.problems import COURSES, in_points
 from experiments.bench.table import Row, duration
 from experiments.runner import results_of
@@ -13,7 +13,7 @@ from experiments.worker import Job
 
 OURS, PEERS = "HJBPINN", ("SB3 PPO", "sbx PPO")
 COMPILED = OURS, PEERS[1]
-SEEDS = range(5)
+SEEDS = {name: range(5 if course.lead else 3) for name, course in COURSES.items()}
 SHARED = 0.9  # a run with less of a core than this was slowed by something else
 
 Runs = dict[str, list[dict[str, Any]]]  # by agent, and then by seed
@@ -32,13 +32,15 @@ def measure(options: argparse.Namespace) -> list[Row]:
         return dict(zip(runs, results_of(jobs, options), strict=True))
 
     # The agents alternate, so that a slow spell of the machine falls on all of them.
-    entries = itertools.product(COURSES, SEEDS, (OURS, *PEERS))
+    entries = [(n, seed, agent) for n in COURSES for seed in SEEDS[n] for agent in (OURS, *PEERS)]
     warm = outcomes("arrival:time_to_mark", {key: {"mark": marks[key[0]]} for key in entries})
-    firsts = itertools.product(COURSES, SEEDS[:1], COMPILED)
+    firsts = itertools.product(COURSES, [0], COMPILED)
     cold = outcomes("cold:first_run", {key: {"calls": warm[key]["calls"]} for key in firsts})
     rows = []
     for name, mark in marks.items():
-        runs = {agent: [warm[name, seed, agent] for seed in SEEDS] for agent in (OURS, *PEERS)}
+        runs = {
+            agent: [warm[name, seed, agent] for seed in SEEDS[name]] for agent in (OURS, *PEERS)
+        }
         rows += summarise(name, mark, runs)
         rows.append(first_run(name, runs, {agent: [cold[name, 0, agent]] for agent in COMPILED}))
     return rows
@@ -54,8 +56,8 @@ def summarise(name: str, mark: float, runs: Runs) -> list[Row]:
             what="time to a good controller",
             input=f"{name}, to {mark:.0f}",
             ours=seconds[OURS],
-            note=spread(runs[OURS]),
-            peer=f"{peer} ({spread(runs[peer])})",
+            note=spread(name, runs[OURS]),
+            peer=f"{peer} ({spread(name, runs[peer])})",
             theirs=seconds[peer],
             target=COURSES[name].lead if peer == faster else None,
             peak_mb=(peak[OURS], peak[peer]),
@@ -64,11 +66,11 @@ def summarise(name: str, mark: float, runs: Runs) -> list[Row]:
     ]
 
 
-def spread(runs: list[dict[str, Any]]) -> str:
+def spread(name: str, runs: list[dict[str, Any]]) -> str:
     """The range over the seeds, and anything that makes their times less than they seem."""
     times = [run["seconds"] for run in runs]
     counts = {
-        "never arrived": sum(seconds >= LIMIT for seconds in times),
+        "never arrived": sum(seconds >= limit_of(name) for seconds in times),
         "shared a core": sum(run["cores"] < SHARED for run in runs),
     }
     doubts = (f"{count} {doubt}" for doubt, count in counts.items() if count)

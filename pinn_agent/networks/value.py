@@ -145,6 +145,11 @@ class ValueNetwork(nn.Module):
         self.trained()[-1][0, 0, 0] -= y + float(np.arcsinh(prior.ceiling / self.scale.item()))
         self.head, view(self.top)[...] = Head(self.domain, prior), top
 
+    def unpin(self) -> None:
+        """Leave V at rest to the network."""
+        if (prior := self.head.prior) and prior.core:
+            self.head = Head(self.domain, prior._replace(core=np.array(0.0)))
+
     def trained(self) -> list[Any]:
         """The weights in place, as stacks of matrices: changing them changes the network."""
         return self.body.arithmetic().weights

@@ -55,6 +55,11 @@ class CollocationTrainer(Trainer):
         super().restart()
         self.leader = self.anchor = None
 
+    def adopt(self, weights: Weights) -> None:
+        if "prior.p" in weights:
+            raise ValueError('these weights have a Riccati prior, which needs method="integral"')
+        super().adopt(weights)
+
     def _gather(self) -> list[Batch]:
         settings, problem, size = self.settings, self.problem, self.settings.batch_size
         self.metrics["train/learning_rate"] = settings.learning_rate

@@ -20,6 +20,7 @@ from pinn_agent.networks.value import ValueNetwork, Weights
 from pinn_agent.residuals.integral import STEPS, WALKERS, Pace, Paths, walk
 from pinn_agent.residuals.regression import regression, usual_errors
 from pinn_agent.residuals.targets import Targets, targets_of
+from pinn_agent.schedulers import FixedEpsilon
 from pinn_agent.settings import Settings
 from pinn_agent.training import polish
 from pinn_agent.training.level import levelled, rescale
@@ -114,19 +115,34 @@ class IntegralTrainer(Trainer):
         early = not isinstance(self.problem.control_set, FiniteControls)
         if early == annealing or isinstance(self.settings.network, torch.nn.Module):
             return None
-        return find_prior(self.survey, pinned=not self.viscous)
+        return find_prior(self.survey, self._pins)
+
+    @property
+    def _pins(self) -> bool:
+        """V at rest is known only for ε = 0, which a user's scheduler may never reach."""
+        return self.settings.epsilon in (None, FixedEpsilon(0))
 
     def _is_exact(self) -> bool:
         """Whether the prior already solves the problem, as it does a linear-quadratic one."""
         if not self.network.head.prior or self.settings.epsilon:
             return False
-        misses = polish.misses_anywhere(self.survey, self.network, self.rng)
-        return misses.max() < EXACT and self.judge.hear().gap < TOLERANCE
+        # Many samples, since a small hazard anywhere would spoil it. Noise makes each cost more.
+        n, noisy = self.problem.domain.size, bool(self.problem.diffusion)
+        for _ in range(math.ceil(256 / n ** (1 + noisy))):
+            if polish.misses_anywhere(self.survey, self.network, self.rng).max() > EXACT:
+                return False
+        runs = self.judge.hear()
+        worst = abs(runs.values - runs.returns).max() / max(
+            np.ptp(runs.values), self.network.spread
+        )
+        return (runs.gap if noisy else worst) < TOLERANCE
 
     def _gather(self) -> list[Batch]:
         network, schedule, first = self.network, self.schedule, not self.taken
         if first:
             self.problem.recheck()
+            if not self._pins:
+                network.unpin()  # its weights may have come from another agent
             self.newborn = self.nursery.draw(self.rng, BIRTHS * len(self.walkers), schedule)
         paths, targets = self._walk()
         order = self.rng.permutation(math.prod(paths.value.shape))
@@ -203,7 +219,7 @@ class IntegralTrainer(Trainer):
 
     def _begin_annealing(self) -> None:
         self._use(None)
-        if not self.network.head.prior and not self.viscous and (prior := self._prior(True)):
+        if not self.network.head.prior and self._pins and (prior := self._prior(True)):
             self.network.pin(prior, self.survey.top)
             self.average.follow(self.network)
             # It will now hold the goal by quick switching, which validation's long steps penalise.

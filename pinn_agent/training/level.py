@@ -18,7 +18,8 @@ def levelled(judge: Judge, values: Array, targets: Targets, viscous: bool, warm:
     """
     network, survey, (returns, reliance, _) = judge.network, judge.survey, targets
     if network.head.prior and network.head.prior.core:
-        return targets  # V is pinned at rest
+        network.raise_by(survey.top - network.top.item())  # which is V at rest
+        return targets
     # Measured as the regression measures it, so that doomed states do not set the level.
     y = network.output_for(values)
     gap = network.scale.item() * float((y - network.output_for(returns)).mean())
