@@ -30,7 +30,7 @@ def solve(solver: str, size: int) -> dict[str, Any]:
     if solver == GRID:
         try:
             agent_class(GRID)(case.problem)
-        except ValueError as refusal:
+        except MemoryError as refusal:
             return {"refusal": str(refusal)}
     kind, settings = (GRID, {}) if solver == GRID else (DEFAULT, {"seed": 0})
     agent, watch = build(kind, case.problem, settings)

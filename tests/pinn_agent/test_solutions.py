@@ -63,6 +63,10 @@ def test_chains_of_springs(size):
     assert result["value"] < 0.01
 
 
+def test_the_grid_is_refused_on_a_long_chain():
+    assert "GB" in scaling.solve(scaling.GRID, 20)["refusal"]
+
+
 def test_the_network_alone_finds_the_constant_that_noise_adds(monkeypatch):
     monkeypatch.setattr("pinn_agent.training.integral.find_prior", lambda *_, **__: None)
     case = noisy_lqr(1)
