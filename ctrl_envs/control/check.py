@@ -146,7 +146,8 @@ def _constraints(
         limits = domain.low, domain.high
         return ", ".join(f"{problem.names[i]} = {limits[side][i]:g}" for side, i in found)
 
-    if domain.walls.any() or problem.obstacle:
+    # Noise takes the odd run to the end of any padding. That is judged below, by the typical run.
+    if (domain.walls & ~(domain.open & bool(problem.diffusion))).any() or problem.obstacle:
         text = "no run pushes through a wall that it could have avoided"
         if broken.any():
             text = (

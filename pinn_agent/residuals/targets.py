@@ -137,7 +137,7 @@ def _costate(
     usable = usable & (abs(flows.sum(1) - earned) <= JUMP * sizes)
     if problem.target or domain.terminal.any():  # but the term for arriving is known
         arrival = Step(land(problem, xs, ends), rates, h, 0 * xs)
-        ended = arrival.landing.ended.reshape(n + 1, -1).all(0)
+        ended: Any = arrival.landing.ended.reshape(n + 1, -1).all(0)
         paid = arrival.discounted(rho).reshape(n + 1, -1)
         costate = np.where(ended[:, None], (paid[1:] - paid[0]).T / nudge, costate)
         usable = usable | ended

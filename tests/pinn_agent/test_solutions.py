@@ -85,6 +85,7 @@ def test_mertons_problem():
     agent = solved(CASES["merton"]())
     assert agent.value([1]) == pytest.approx(-625, rel=0.02)
     assert agent.control([1]) == pytest.approx([0.04, 0.5], rel=0.02)
+    assert (report := agent.check()).ok, report
 
 
 @SLOW
