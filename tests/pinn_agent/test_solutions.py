@@ -30,7 +30,7 @@ def solved(case, seed=0):
     [
         *(("textbook", case.__name__) for case in GROUPS["textbook"]),
         *(("awkward", name) for name in ("odd_units", "stiff_motor")),
-        ("timed", "finite_horizon"),
+        pytest.param("timed", "finite_horizon", marks=SLOW),
         *(pytest.param("timed", name, marks=SLOW) for name in ("circle", "speed_gradient")),
         pytest.param("awkward", "open_edges", marks=SLOW),
         *(("noisy", name) for name in ("noisy_lqr", "noisy_exit")),
@@ -191,7 +191,8 @@ def test_the_cartpole_never_falls():
 
 
 @pytest.mark.parametrize(
-    ("task", "least"), [("CartPoleSwingUp-CT-v0", 2950), ("Acrobot-CT-v0", 4000)]
+    ("task", "least"),
+    [pytest.param("CartPoleSwingUp-CT-v0", 2950, marks=SLOW), ("Acrobot-CT-v0", 4000)],
 )
 def test_the_swing_ups(task, least):
     assert evaluate(HJBPINN(task, seed=0).learn(), task).score >= least
@@ -219,6 +220,7 @@ def test_minimum_time_with_hardly_any_discount(rho):
     assert case.error(HJBPINN(problem, seed=0).learn().value) < 0.03
 
 
+@SLOW
 def test_the_pendulum_with_hardly_any_discount():
     env = gym.make("Pendulum-CT-v0", discount_rate=0.01, dt=0.01)
     agent = HJBPINN(env, seed=0).learn()
