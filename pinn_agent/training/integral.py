@@ -193,7 +193,8 @@ class IntegralTrainer(Trainer):
     def _gradients(self, batch: Batch) -> tuple[Metrics, list[Any]]:
         if self.schedule.polishes:
             return polish.gradients(self.survey, self.network, batch)
-        noisy = bool(self.metrics["train/epsilon"] or self.problem.diffusion)
+        # Beside a target V is steep, so errors there are large. Yet every path goes that way.
+        noisy = bool(self.metrics["train/epsilon"] or self.problem.diffusion or self.problem.target)
         loss, gradients = regression(self.network, list(map(self.place.states, batch)), noisy)
         return {"loss/total": loss}, gradients
 
