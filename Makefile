@@ -22,38 +22,38 @@ lint: .venv/dev
 
 accept: .venv/dev  ## The checks that are too slow for CI
 	$(BIN)/python -m pytest --numprocesses 2 -m accept
-	$(BIN)/python -m experiments.targets $(RUNNER)
+	$(BIN)/python -m experiments.accuracy.scores $(RUNNER)
 
 accuracy: .venv/$(if $(CLUSTER),dev,base)  ## Every problem with a known answer, on five seeds
-	$(BIN)/python -m experiments.accuracy $(RUNNER)
+	$(BIN)/python -m experiments.accuracy.known $(RUNNER)
 
 figures: .venv/$(if $(CLUSTER),dev,base)  ## Both papers' figures; ONLY=rocket for some of them
-	$(BIN)/python -m experiments.figures $(if $(ONLY),--only $(ONLY)) $(RUNNER)
+	$(BIN)/python -m experiments.papers $(if $(ONLY),--only $(ONLY)) $(RUNNER)
 
 compare: .venv/$(if $(CLUSTER),dev,base)  ## Every agent on every task; FULL=1 for the full run, LARGER=1 for three more tasks
-	$(BIN)/python -m experiments.compare $(if $(filter-out 0,$(FULL)),--full) $(if $(filter-out 0,$(LARGER)),--larger) $(RUNNER)
+	$(BIN)/python -m experiments.papers.compare $(if $(filter-out 0,$(FULL)),--full) $(if $(filter-out 0,$(LARGER)),--larger) $(RUNNER)
 
 larger: .venv/$(if $(CLUSTER),dev,base)  ## The larger tasks, beside trajectory optimisation, LQR and PPO
-	$(BIN)/python -m experiments.larger $(RUNNER)
+	$(BIN)/python -m experiments.accuracy.larger $(RUNNER)
 
 scaling: .venv/$(if $(CLUSTER),dev,base)  ## Time, memory and error in 2 to 50 dimensions
-	$(BIN)/python -m experiments.scaling $(RUNNER)
+	$(BIN)/python -m experiments.accuracy.scaling $(RUNNER)
 
 intervals: .venv/$(if $(CLUSTER),dev,base)  ## Score against the control interval
-	$(BIN)/python -m experiments.intervals $(RUNNER)
+	$(BIN)/python -m experiments.papers.intervals $(RUNNER)
 
 grid: .venv/benchmark  ## GridDP's score against its size, and its speed against Drake's
-	$(BIN)/python -m experiments.grid_size $(RUNNER)
-	$(BIN)/python -m experiments.grid_speed $(RUNNER)
+	$(BIN)/python -m experiments.papers.grid_size $(RUNNER)
+	$(BIN)/python -m experiments.speed.grid $(RUNNER)
 
 bench: .venv/benchmark  ## Every public call beside its peer; ONLY="race acting" for some parts
-	$(BIN)/python -m experiments.bench $(if $(ONLY),--only $(ONLY)) $(RUNNER)
+	$(BIN)/python -m experiments.speed $(if $(ONLY),--only $(ONLY)) $(RUNNER)
 
 peers: .venv/benchmark  ## Speed beside DeepXDE, SAC, scikit-fmm, eikonalfm and QuantEcon
-	$(BIN)/python -m experiments.update_speed $(RUNNER)
-	$(BIN)/python -m experiments.against_sac $(RUNNER)
-	$(BIN)/python -m experiments.eikonal_speed $(RUNNER)
-	$(BIN)/python -m experiments.mdp_speed $(RUNNER)
+	$(BIN)/python -m experiments.speed.update $(RUNNER)
+	$(BIN)/python -m experiments.speed.sac $(RUNNER)
+	$(BIN)/python -m experiments.speed.eikonal $(RUNNER)
+	$(BIN)/python -m experiments.speed.mdp $(RUNNER)
 
 # On Linux, plain "torch" is a CUDA build of several gigabytes. The CPU build comes from wherever
 # pip already looks if it is there, and otherwise from PyTorch's own index.

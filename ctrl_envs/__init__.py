@@ -5,14 +5,14 @@ Importing this package registers the built-in tasks with Gymnasium.
 
 import gymnasium as gym
 
-from ctrl_envs.control.controller import GreedyController
-from ctrl_envs.control.evaluation import evaluate
-from ctrl_envs.control.report import Report
-from ctrl_envs.control.rollout import Evaluation, Trajectory
+from ctrl_envs.controller import GreedyController
 from ctrl_envs.envs.single import ControlEnv
 from ctrl_envs.envs.vector import ControlVectorEnv
-from ctrl_envs.model.axes import Angle, Choices, Interval
-from ctrl_envs.model.problem import Problem
+from ctrl_envs.problem.axes import Angle, Choices, Interval
+from ctrl_envs.problem.problem import Problem
+from ctrl_envs.scoring.evaluation import evaluate
+from ctrl_envs.scoring.report import Report
+from ctrl_envs.scoring.rollout import Evaluation, Trajectory
 from ctrl_envs.systems import TASKS
 
 __all__ = [

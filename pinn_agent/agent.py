@@ -21,19 +21,19 @@ from stable_baselines3.common.type_aliases import MaybeCallback
 from threadpoolctl import threadpool_limits
 
 from ctrl_envs import GreedyController
+from ctrl_envs.common.atomic import replacing
+from ctrl_envs.common.checks import Array, ceilings, positive, whole
+from ctrl_envs.common.progress import ProgressBar
 from ctrl_envs.drawing.maps import maps
 from ctrl_envs.envs.resolve import ProblemLike, as_env, as_problem
 from ctrl_envs.files.archive import File, intact, write_archive
-from ctrl_envs.files.atomic import replacing
 from ctrl_envs.files.identity import check_same, describe, read_agent
 from ctrl_envs.files.loader import loader
-from ctrl_envs.model.checks import Array, ceilings, positive, whole
-from ctrl_envs.progress import ProgressBar
 from pinn_agent.devices import checked_device, faster_device
+from pinn_agent.integral.algorithm import IntegralTrainer
 from pinn_agent.networks.value import ValueNetwork
+from pinn_agent.pointwise.collocation import CollocationTrainer
 from pinn_agent.settings import choose_settings, from_json
-from pinn_agent.training.collocation import CollocationTrainer
-from pinn_agent.training.integral import IntegralTrainer
 from pinn_agent.training.trainer import Trainer
 
 KIND = "HJBPINN"
@@ -194,7 +194,7 @@ class HJBPINN(GreedyController, BaseAlgorithm):
         elif self.converged or self._trainer.viscous:
             return
         else:
-            gap = self._trainer.judge.gap
+            gap = self._trainer.validator.gap
             reason = (
                 f"V differs from the returns of real runs by {gap:.1%} of its range or more. "
                 "check() says where; learn() again, or a larger width, may help"

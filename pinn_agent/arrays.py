@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ctrl_envs.model.checks import Array
+from ctrl_envs.common.checks import Array
 
 
 def view(tensor: torch.Tensor) -> Any:

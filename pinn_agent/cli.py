@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from ctrl_envs import TASKS, ControlEnv, evaluate
+from ctrl_envs.common.atomic import check_writable
 from ctrl_envs.drawing.film import check_film, film
 from ctrl_envs.envs.resolve import recipe_of
 from ctrl_envs.files.archive import archive_path
-from ctrl_envs.files.atomic import check_writable
 from pinn_agent.agent import HJBPINN
 
 
@@ -68,7 +68,7 @@ def _option(text: str) -> tuple[str, Any]:
         )
     try:
         return name, json.loads(value)
-    except ValueError:  # a plain word, which the task will judge
+    except ValueError:  # a plain word, which the task will validator
         return name, value
 
 

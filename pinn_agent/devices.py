@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from ctrl_envs import Problem
-from ctrl_envs.model.checks import Array
+from ctrl_envs.common.checks import Array
 from pinn_agent.arrays import to_numpy
 from pinn_agent.networks.value import ValueNetwork
 
@@ -45,7 +45,7 @@ def _update_time(trainer: "Trainer") -> float:
     return (time.perf_counter() - began) / updates
 
 
-class Dice:
+class TensorGenerator:
     """The two calls of a NumPy generator that walkers make, for tensors."""
 
     def __init__(self, seed: int, device: torch.device) -> None:
@@ -83,5 +83,5 @@ class Place:
     def states(self, x: Array) -> Any:
         return torch.as_tensor(x, device=self.device) if self.device else to_numpy(x)
 
-    def dice(self, rng: np.random.Generator) -> Any:
-        return Dice(int(rng.integers(2**63)), self.device) if self.device else rng
+    def generator(self, rng: np.random.Generator) -> Any:
+        return TensorGenerator(int(rng.integers(2**63)), self.device) if self.device else rng

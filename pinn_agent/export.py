@@ -10,11 +10,11 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from ctrl_envs import GreedyController
-from ctrl_envs.model.checks import Array
-from ctrl_envs.model.controls import FiniteControls
-from ctrl_envs.tracing import Program, Untraceable
-from ctrl_envs.tracing.layers import Operand, layered
-from ctrl_envs.tracing.tape import COMPARISONS
+from ctrl_envs.common.checks import Array
+from ctrl_envs.compiler import Program, Untraceable
+from ctrl_envs.compiler.layers import Operand, layered
+from ctrl_envs.compiler.tape import COMPARISONS
+from ctrl_envs.problem.controls import FiniteControls
 
 OPSET, IR_VERSION = 17, 8  # old enough for the runtimes on small devices
 OPERATORS = {

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ctrl_envs.model.checks import not_negative, positive, whole
+from ctrl_envs.common.checks import not_negative, positive, whole
 
 
 class Iteration(NamedTuple):

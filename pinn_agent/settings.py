@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import nn
 
-from ctrl_envs.model.checks import configure, not_negative, positive, whole
+from ctrl_envs.common.checks import configure, not_negative, positive, whole
 from pinn_agent.schedulers import BUILT_IN, FixedEpsilon, HybridScheduler, Scheduler
 
 LIMITS = {"width": 1024, "depth": 16, "samples": 10**7, "batch_size": 10**4}

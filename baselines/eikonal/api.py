@@ -16,7 +16,7 @@ from baselines.eikonal.inputs import (
 )
 from baselines.eikonal.level_set import near_distances
 from baselines.eikonal.sweeping import solve
-from ctrl_envs.model.checks import Array
+from ctrl_envs.common.checks import Array
 
 
 def travel_time(

@@ -7,7 +7,7 @@ import numpy as np
 
 from baselines.eikonal.grid import Grid, lay_out
 from baselines.memory import check_memory
-from ctrl_envs.model.checks import Array, finite_array
+from ctrl_envs.common.checks import Array, finite_array
 
 BYTES_PER_NODE = 32  # four float64 grids, the most that any call holds at once
 

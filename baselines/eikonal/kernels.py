@@ -16,8 +16,8 @@ from numpy import inf
 from numpy import uint64 as u  # unsigned indices spare numba its check for negative ones
 
 from baselines.eikonal.grid import Grid
-from ctrl_envs.jit import kernel
-from ctrl_envs.model.checks import Array
+from ctrl_envs.common.checks import Array
+from ctrl_envs.common.jit import kernel
 
 # For code that allocates nothing. Counting references to each array, at each node, would take ten
 # times as long as the arithmetic.

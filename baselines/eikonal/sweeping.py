@@ -9,7 +9,7 @@ import numpy as np
 
 from baselines.eikonal.grid import Grid, lay_out, touching
 from baselines.eikonal.kernels import FIXED, NONE, STALE, Front, advance, workspace
-from ctrl_envs.model.checks import Array
+from ctrl_envs.common.checks import Array
 
 # Nodes in a block. Small blocks repeat less work in a rough medium. Large ones wait less for
 # memory, which counts for more once a cross-section of the grid outgrows the processor's cache.

@@ -14,12 +14,12 @@ from baselines.grid.scheme import Scheme, control_count, corner_count
 from baselines.grid.table import Table, bytes_needed
 from baselines.memory import check_memory
 from ctrl_envs import GreedyController
+from ctrl_envs.common.checks import Array, ceilings, finite_array, positive, whole
+from ctrl_envs.common.progress import ProgressBar
 from ctrl_envs.envs.resolve import ProblemLike, as_env, as_problem
 from ctrl_envs.files.archive import File, intact, write_archive
 from ctrl_envs.files.identity import describe, read_agent
 from ctrl_envs.files.loader import loader
-from ctrl_envs.model.checks import Array, ceilings, finite_array, positive, whole
-from ctrl_envs.progress import ProgressBar
 
 KIND = "GridDP"
 TRANSITIONS = 10_000_000  # that the default `control_points` tries to stay within

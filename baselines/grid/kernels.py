@@ -5,8 +5,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from ctrl_envs.jit import kernel
-from ctrl_envs.model.checks import Array
+from ctrl_envs.common.checks import Array
+from ctrl_envs.common.jit import kernel
 
 
 @kernel

@@ -18,12 +18,12 @@ import numpy as np
 
 from baselines.grid.mesh import Mesh
 from ctrl_envs import Problem
-from ctrl_envs.model.checks import Array
-from ctrl_envs.model.controls import FiniteControls, on_pairs
-from ctrl_envs.model.integrate import MIDPOINT, Step, drift, step
-from ctrl_envs.model.landing import land
-from ctrl_envs.model.survey import Survey
-from ctrl_envs.tracing import fused
+from ctrl_envs.analysis.survey import Survey
+from ctrl_envs.common.checks import Array
+from ctrl_envs.compiler import fused
+from ctrl_envs.dynamics.landing import land
+from ctrl_envs.dynamics.transition import MIDPOINT, Step, drift, step
+from ctrl_envs.problem.controls import FiniteControls, on_pairs
 
 LEAST_DISCOUNT = 1e-5  # in the time that crossing half the box takes
 REACH = 3.0  # cells crossed in a step: fewer blur V more, and more hold the control too long
@@ -62,7 +62,9 @@ class Scheme:
         # The bound on the error needs some discount. This little changes V by far less than a cell.
         self.rho = max(self.problem.discount_rate, LEAST_DISCOUNT * survey.speed)
         # With so little, the grid's error at rest would add up for ever. But V is known there.
-        vertices, weights = mesh.simplices(survey.rests if survey.hurry else survey.peaks[:0])
+        vertices, weights = mesh.simplices(
+            survey.rests if survey.extra_discount else survey.peaks[:0]
+        )
         self.pinned, self.top = vertices[np.arange(len(weights)), weights.argmax(1)], survey.top
         self._typical = survey.speed * (mesh.domain.half / mesh.spacing).min()
 

@@ -11,7 +11,7 @@ import numpy as np
 from baselines.grid.kernels import choose, sweep
 from baselines.grid.mesh import Mesh
 from baselines.grid.scheme import Scheme, corner_count
-from ctrl_envs.model.checks import Array
+from ctrl_envs.common.checks import Array
 
 CHUNK = 8192  # transitions built at a time
 BLOCKS = 8  # fixed, so that the result does not depend on the number of threads

@@ -6,9 +6,9 @@ import gymnasium as gym
 import numpy as np
 from scipy import sparse
 
+from ctrl_envs.common.checks import Array
 from ctrl_envs.envs.gridworld import Gridworld
 from ctrl_envs.envs.resolve import HARMLESS
-from ctrl_envs.model.checks import Array
 
 
 def read_env(env: Any) -> tuple[list[Any], Array]:

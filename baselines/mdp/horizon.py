@@ -7,7 +7,7 @@ import numpy as np
 from baselines.mdp.bellman import Bellman
 from baselines.mdp.model import reserve
 from baselines.mdp.solution import Solution, goal
-from ctrl_envs.model.checks import Array
+from ctrl_envs.common.checks import Array
 
 
 def induct(

@@ -10,7 +10,7 @@ from baselines.mdp.bellman import Backup, Bellman
 from baselines.mdp.evaluation import Evaluator
 from baselines.mdp.model import EPSILON, fits
 from baselines.mdp.solution import Solution, goal
-from ctrl_envs.model.checks import Array
+from ctrl_envs.common.checks import Array
 
 PATIENCE = 30  # iterations without progress, at the level of rounding errors
 # The share of the residual that evaluation leaves, while the policy changes and once it does not.

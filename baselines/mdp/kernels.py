@@ -15,8 +15,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from ctrl_envs.jit import kernel
-from ctrl_envs.model.checks import Array
+from ctrl_envs.common.checks import Array
+from ctrl_envs.common.jit import kernel
 
 BLOCK = 4096  # states at a time, so that their rewards stay in the cache from action to action
 AHEAD, ROWS_AHEAD = 256, 24  # how far to read ahead: in entries, and along a list of rows

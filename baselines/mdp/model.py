@@ -9,7 +9,7 @@ from scipy import sparse
 
 from baselines.mdp import kernels
 from baselines.mdp.table import Rows, Table
-from ctrl_envs.model.checks import Array
+from ctrl_envs.common.checks import Array
 
 EPSILON = float(np.finfo(float).eps)
 ALLOWANCE = 1e-5  # in the sum of a row: enough for float32, and too little for a slip
@@ -128,7 +128,7 @@ def _matrices(transitions: Any) -> Any:
 
 
 def _mostly_filled(matrices: Any) -> bool:
-    """Judged from a sample, since only the speed depends on the answer."""
+    """Validatord from a sample, since only the speed depends on the answer."""
     states = len(matrices[0])
     step = states // 50 + 1
     sample = np.array([m[::step, step // 2 :: step] for m in matrices[:: len(matrices) // 8 + 1]])

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from baselines.mdp.model import ALLOWANCE, EPSILON, Model, check_rewards, read_model, reserve
 from baselines.mdp.table import Table
-from ctrl_envs.model.checks import Array
+from ctrl_envs.common.checks import Array
 
 
 def follow(model: Model, policy: Array) -> Model:

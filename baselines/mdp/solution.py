@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ctrl_envs.model.checks import Array
+from ctrl_envs.common.checks import Array
 
 RELATIVE_TOLERANCE = 1e-8
 

@@ -13,7 +13,7 @@ from baselines.mdp.iteration import PolicyIteration, ValueIteration
 from baselines.mdp.model import MAX_REWARD, Model, read_model, real_array
 from baselines.mdp.policy import follow
 from baselines.mdp.solution import Solution
-from ctrl_envs.model.checks import finite, finite_array, positive, whole
+from ctrl_envs.common.checks import finite, finite_array, positive, whole
 
 METHODS = {"policy_iteration": PolicyIteration, "value_iteration": ValueIteration}
 MAX_ITERATIONS = 1_000_000

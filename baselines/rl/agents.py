@@ -20,15 +20,15 @@ from stable_baselines3.common.vec_env import VecNormalize
 from baselines.rl.isolation import isolated
 from baselines.rl.settings import Settings
 from baselines.rl.vec_env import TrainingEnv, decode, observe
-from ctrl_envs.control.controller import query
-from ctrl_envs.control.validation import Verdict, validate
+from ctrl_envs.analysis.survey import Survey
+from ctrl_envs.common.checks import Array, ceilings, configure, whole
+from ctrl_envs.common.progress import ProgressBar
+from ctrl_envs.controller import query
 from ctrl_envs.envs.resolve import ProblemLike, as_env, as_problem
 from ctrl_envs.files.archive import File, intact, write_archive
 from ctrl_envs.files.identity import describe, read_agent
 from ctrl_envs.files.loader import loader
-from ctrl_envs.model.checks import Array, ceilings, configure, whole
-from ctrl_envs.model.survey import Survey
-from ctrl_envs.progress import ProgressBar
+from ctrl_envs.scoring.validation import Outcome, validate
 
 DECISIONS_PER_STATE = 1_000_000  # the default budget, for each coordinate of the state
 CHECKS = 25  # validations in a run, besides some early ones for problems that are solved at once
@@ -222,7 +222,7 @@ class ModelFreeAgent(ABC):
     def _act(self, x: Array, dt: float | None = None) -> Array:
         return self.problem.control_set.from_actions(self._decide(x), (len(x),))
 
-    def _validate(self) -> Verdict:
+    def _validate(self) -> Outcome:
         holds = self.interval > self.problem.dt
         return validate(self._survey, self._act, self.interval if holds else None)
 

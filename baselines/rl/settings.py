@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 
-from ctrl_envs.model.checks import finite, positive, whole
+from ctrl_envs.common.checks import finite, positive, whole
 
 MAX_BUFFER = 2**22  # decisions in one rollout
 

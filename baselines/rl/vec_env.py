@@ -7,7 +7,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
 from ctrl_envs import ControlVectorEnv, Problem
-from ctrl_envs.model.checks import Array
+from ctrl_envs.common.checks import Array
 
 
 def observe(problem: Problem, x: Array) -> Array:

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from ctrl_envs.analysis.curvature import ValueFunction, covariance, hessian_of
+from ctrl_envs.analysis.survey import Survey
+from ctrl_envs.common.checks import Array
+from ctrl_envs.compiler import fused, is_traced, where_needed
 from ctrl_envs.control.hamiltonian import hamiltonian, patience, stalling, with_edges
-from ctrl_envs.model.checks import Array
-from ctrl_envs.model.controls import ContinuousControls, best_of, on_pairs
-from ctrl_envs.model.curvature import ValueFunction, covariance, hessian_of
-from ctrl_envs.model.integrate import MIDPOINT, annuity, step
-from ctrl_envs.model.problem import Problem
-from ctrl_envs.model.search import CLOSED, Form
-from ctrl_envs.model.survey import Survey
-from ctrl_envs.tracing import fused, is_traced, where_needed
+from ctrl_envs.dynamics.transition import MIDPOINT, annuity, step
+from ctrl_envs.numerics.search import CLOSED, Form
+from ctrl_envs.problem.controls import ContinuousControls, best_of, on_pairs
+from ctrl_envs.problem.problem import Problem
 
 STIR = 0.1  # of the controls' range: enough to stop standing still
 

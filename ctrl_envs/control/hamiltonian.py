@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ctrl_envs.model.checks import Array
-from ctrl_envs.model.curvature import covariance
-from ctrl_envs.model.landing import in_contact, land
-from ctrl_envs.model.problem import Problem
-from ctrl_envs.tracing import fused, where_needed
+from ctrl_envs.analysis.curvature import covariance
+from ctrl_envs.common.checks import Array
+from ctrl_envs.compiler import fused, where_needed
+from ctrl_envs.dynamics.landing import in_contact, land
+from ctrl_envs.problem.problem import Problem
 
 STILL, SHORTFALL = 0.03, 0.05  # as shares of a typical speed, and of the rewards' range
 BERTH = 4  # standard deviations of a step's noise

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ctrl_envs.control.rollout import Trajectory
+from ctrl_envs.common.atomic import replacing
 from ctrl_envs.drawing.canvas import frame
-from ctrl_envs.files.atomic import replacing
-from ctrl_envs.model.problem import Problem
+from ctrl_envs.problem.problem import Problem
+from ctrl_envs.scoring.rollout import Trajectory
 
 FPS = 25
 MAX_SECONDS = 120  # Pillow holds every frame in memory

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 
-from ctrl_envs.model.checks import Array
+from ctrl_envs.common.checks import Array
 
 if TYPE_CHECKING:
-    from ctrl_envs.control.controller import GreedyController
+    from ctrl_envs.controller import GreedyController
 
 POINTS = 128
 

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from ctrl_envs.drawing.maps import Slice
 
 if TYPE_CHECKING:
-    from ctrl_envs.control.controller import GreedyController
-    from ctrl_envs.control.rollout import Trajectory
+    from ctrl_envs.controller import GreedyController
+    from ctrl_envs.scoring.rollout import Trajectory
 
 
 def plot_maps(controller: "GreedyController", axes: Any, through: Any) -> Figure:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import pygame
 
+from ctrl_envs.common.checks import Array
 from ctrl_envs.drawing.canvas import HEIGHT, WIDTH
-from ctrl_envs.model.checks import Array
 
 FPS = 50
 

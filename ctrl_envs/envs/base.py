@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ctrl_envs.model.checks import Array, configure, finite_array
-from ctrl_envs.model.controls import FiniteControls
-from ctrl_envs.model.problem import Problem
+from ctrl_envs.common.checks import Array, configure, finite_array
+from ctrl_envs.problem.controls import FiniteControls
+from ctrl_envs.problem.problem import Problem
 from ctrl_envs.systems import TASKS
 
 

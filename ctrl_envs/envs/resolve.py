@@ -6,7 +6,7 @@ import gymnasium as gym
 
 from ctrl_envs.envs.base import ProblemView
 from ctrl_envs.envs.single import ControlEnv
-from ctrl_envs.model.problem import Problem
+from ctrl_envs.problem.problem import Problem
 from ctrl_envs.systems import TASKS
 
 ProblemLike = Any  # an env id, a Gymnasium or stable-baselines3 env, or a Problem

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
+from ctrl_envs.common.checks import Array
+from ctrl_envs.compiler import fused
+from ctrl_envs.dynamics.transition import RK4, draw_noise, step
 from ctrl_envs.envs.base import ProblemView
-from ctrl_envs.model.checks import Array
-from ctrl_envs.model.integrate import RK4, draw_noise, step
-from ctrl_envs.model.problem import Problem
-from ctrl_envs.tracing import fused
+from ctrl_envs.problem.problem import Problem
 
 if TYPE_CHECKING:
     from ctrl_envs.drawing.window import Window

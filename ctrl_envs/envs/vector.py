@@ -7,10 +7,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from ctrl_envs.common.checks import Array, whole
+from ctrl_envs.dynamics.transition import RK4, draw_noise, step
 from ctrl_envs.envs.base import ProblemView
-from ctrl_envs.model.checks import Array, whole
-from ctrl_envs.model.integrate import RK4, draw_noise, step
-from ctrl_envs.model.problem import Problem
+from ctrl_envs.problem.problem import Problem
 
 
 class ControlVectorEnv(ProblemView, VectorEnv[Array, Array, Array]):

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ctrl_envs.files.atomic import replacing
+from ctrl_envs.common.atomic import replacing
 
 File = Any  # a path, or a binary file that is already open
 

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from ctrl_envs.analysis.curvature import covariance
+from ctrl_envs.analysis.survey import Survey
+from ctrl_envs.common.checks import Array
 from ctrl_envs.envs.resolve import ProblemLike, as_env, as_problem, recipe_of
 from ctrl_envs.envs.single import ControlEnv
 from ctrl_envs.files.archive import File, intact, read_archive
-from ctrl_envs.model.checks import Array
-from ctrl_envs.model.controls import FiniteControls
-from ctrl_envs.model.curvature import covariance
-from ctrl_envs.model.problem import Problem
-from ctrl_envs.model.survey import Survey
+from ctrl_envs.problem.controls import FiniteControls
+from ctrl_envs.problem.problem import Problem
 
 SAMPLES = 256
 

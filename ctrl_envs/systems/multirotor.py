@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, ClassVar, Literal
 
-from ctrl_envs.model.axes import Choices, Edge, Interval
+from ctrl_envs.problem.axes import Choices, Edge, Interval
 from ctrl_envs.systems.regulator import Regulator
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from ctrl_envs.model.checks import Array
+from ctrl_envs.common.checks import Array
 from ctrl_envs.systems.system import System
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctrl_envs.model.checks import Array
+from ctrl_envs.common.checks import Array
 from ctrl_envs.systems.multirotor import Multirotor
 
 if TYPE_CHECKING:

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args, get_origin
 
 import numpy as np
 
-from ctrl_envs.model.axes import Angle, Choices, Edge, Interval
-from ctrl_envs.model.checks import Array, finite, finite_array, positive
-from ctrl_envs.model.problem import Problem
-from ctrl_envs.tracing import namespace
+from ctrl_envs.common.checks import Array, finite, finite_array, positive
+from ctrl_envs.compiler import namespace
+from ctrl_envs.problem.axes import Angle, Choices, Edge, Interval
+from ctrl_envs.problem.problem import Problem
 
 if TYPE_CHECKING:
     from ctrl_envs.drawing.canvas import Canvas

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ctrl_envs.tracing import namespace
+from ctrl_envs.compiler import namespace
 
 Activation = Callable[[Any], Iterator[Any]]
 

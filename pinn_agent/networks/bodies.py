@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from ctrl_envs.tracing import is_traced
+from ctrl_envs.compiler import is_traced
 from pinn_agent.arrays import like, view
 from pinn_agent.networks.activations import Activation, sine
 from pinn_agent.networks.perceptron import Perceptron, Pullback
@@ -94,7 +94,7 @@ class OwnModule(nn.Module):
     def input_gradient(self, inputs: Any) -> tuple[Any, Any, Pullback]:
         both = torch.func.grad(lambda z: ((y := self._apply_to(z)).sum(), y), has_aux=True)
         if is_traced(inputs):
-            from ctrl_envs.tracing.from_torch import replay
+            from ctrl_envs.compiler.from_torch import replay
 
             gradient, y = replay(both, self._trained()[0].dtype, inputs)
             return y, gradient, self._pullback()

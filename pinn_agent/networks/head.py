@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ctrl_envs.model.checks import Array
-from ctrl_envs.model.domain import Domain
-from ctrl_envs.tracing import fused
+from ctrl_envs.common.checks import Array
+from ctrl_envs.compiler import fused
+from ctrl_envs.problem.domain import Domain
 from pinn_agent.networks.prior import Prior
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ctrl_envs import Problem
-from ctrl_envs.model.checks import Array
-from ctrl_envs.model.curvature import differences, stencil
+from ctrl_envs.analysis.curvature import differences, stencil
+from ctrl_envs.common.checks import Array
 from pinn_agent.networks.value import Jet, Pullback, ValueNetwork
 
 

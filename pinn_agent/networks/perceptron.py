@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ctrl_envs.tracing import namespace
+from ctrl_envs.compiler import namespace
 from pinn_agent.networks.activations import Activation
 
 # From a loss's derivatives by the outputs to its gradient by each stack of weights.

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ctrl_envs.analysis.survey import Survey
+from ctrl_envs.common.checks import Array
 from ctrl_envs.control.greedy import greedy
-from ctrl_envs.model.checks import Array
-from ctrl_envs.model.domain import Domain
-from ctrl_envs.model.survey import Survey
+from ctrl_envs.problem.domain import Domain
 
 RAYS, LEVELS = 64, np.geomspace(1e-4, 30, 20)  # where it is tried; levels are in typical q
 MISS = 0.5  # the relative residual up to which it is a useful guess
@@ -19,20 +19,20 @@ MISS = 0.5  # the relative residual up to which it is a useful guess
 # finite controls, which are always saturated, so that there is no equation to try.
 LEAST, FINITE = 0.05, 0.015
 CORE = 0.01  # the largest core, in typical q
-BAND = 0.005  # the signal below which the cost of fuel is rounded off
+BAND = 0.005  # the signal below which the cost of effort_cost is rounded off
 
 
 class Prior(NamedTuple):
     """The cost q = zᵀPz about the rest, which levels off at `ceiling`.
 
     The network's part of V is multiplied by a gate, which shuts where q is below `core`. Finite
-    controls pay for their mean effort, not its square, which adds `fuel` · |`signals` z|.
+    controls pay for their mean effort, not its square, which adds `effort_cost` · |`signals` z|.
     """
 
     rest: Array
     p: Array
     signals: Array
-    fuel: Array
+    effort_cost: Array
     ceiling: Array
     core: Array
 
@@ -52,12 +52,12 @@ class Prior(NamedTuple):
         z, far = np.where(turns, sin, z), self.p.diagonal() * (1 - cos)
         pull = z @ self.p
         q, slope = (pull * z + far * (1 - cos)).sum(1), 2 * pull
-        if len(self.fuel):
+        if len(self.effort_cost):
             signals = z @ self.signals.T
             sizes = np.sqrt(signals**2 + BAND**2)
             q, slope = (
-                q + (sizes - BAND) @ self.fuel,
-                slope + (signals / sizes * self.fuel) @ self.signals,
+                q + (sizes - BAND) @ self.effort_cost,
+                slope + (signals / sizes * self.effort_cost) @ self.signals,
             )
         return q, slope * cos + 2 * far * sin
 
@@ -67,11 +67,11 @@ def find_prior(survey: Survey, pinned: bool) -> Prior | None:
     local, problem = survey.riccati, survey.problem
     if not local or not (len(survey.rests) or problem.diffusion):
         return None
-    prior = Prior(local.rest, local.p, local.signals, local.fuel, *np.array([np.inf, 0]))
+    prior = Prior(local.rest, local.p, local.signals, local.effort_cost, *np.array([np.inf, 0]))
     rays = problem.domain.between(local.rest, problem.sample(np.random.default_rng(0), RAYS))
     sizes = ((rays @ local.p) * rays).sum(1)
     typical, ceiling = np.median(sizes), FINITE * survey.spread
-    if not len(local.fuel):
+    if not len(local.effort_cost):
         if not (reach := _reach(survey, prior, rays * np.sqrt(typical / sizes)[:, None])):
             return None
         ceiling = max(reach * typical, LEAST * survey.spread)

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from ctrl_envs.model.checks import Array, finite_array
-from ctrl_envs.model.survey import Survey
-from ctrl_envs.tracing import namespace
+from ctrl_envs.analysis.survey import Survey
+from ctrl_envs.common.checks import Array, finite_array
+from ctrl_envs.compiler import namespace
 from pinn_agent.arrays import like, to_numpy, view
 from pinn_agent.networks.activations import sine, swish, tanh
 from pinn_agent.networks.bodies import FOURIER_FEATURES, Layers, OwnModule

@@ -6,7 +6,7 @@ spend longer on each step than the network does.
 
 from typing import Any
 
-from ctrl_envs.tracing import namespace
+from ctrl_envs.compiler import namespace
 
 MOMENTUM = 0.9
 GLANCE, FADE = 2, 0.1

@@ -8,15 +8,15 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from ctrl_envs.model.checks import Array, not_negative
-from ctrl_envs.model.survey import Survey
+from ctrl_envs.analysis.survey import Survey
+from ctrl_envs.common.checks import Array, not_negative
 from pinn_agent.arrays import like, to_numpy
 from pinn_agent.networks.prior import Prior
 from pinn_agent.networks.value import ValueNetwork, Weights
 from pinn_agent.schedulers import FixedEpsilon, Iteration
 from pinn_agent.settings import Settings
-from pinn_agent.training.judge import Hearing, Judge
 from pinn_agent.training.optimisers import Adam
+from pinn_agent.training.validator import Validation, Validator
 
 Batch = list[Array]
 Metrics = dict[str, float]
@@ -41,7 +41,7 @@ class Trainer(ABC):
         self.network = ValueNetwork(survey, settings, device)
         gap = INITIAL_GAP * (survey.level > survey.top - 0.1 * survey.spread)
         self.network.initialise(self.rng, survey.level, survey.spread, gap, self._prior())
-        self.judge = Judge(survey, self.network)
+        self.validator = Validator(survey, self.network)
         self.updates: int
         self._forget_moments()
         self.samples = 0  # states learned from
@@ -94,7 +94,7 @@ class Trainer(ABC):
 
     @property
     def converged(self) -> bool:
-        return self.finished and self.judge.gap <= TOLERANCE
+        return self.finished and self.validator.gap <= TOLERANCE
 
     def update(self) -> Metrics:
         """Take one optimiser step. Returns the round's metrics if the step completes one."""
@@ -132,14 +132,14 @@ class Trainer(ABC):
 
     def result(self) -> Weights:
         """The weights to act on now. Asking does not alter the course of training."""
-        judge, current = self.judge, self.current()
-        if judge.best is None or self.viscous:
+        validator, current = self.validator, self.current()
+        if validator.best is None or self.viscous:
             return current.weights()
         if not self.reviewed:
             with suppress(ValueError):  # a network that has diverged cannot be rolled out
-                if judge.holds_up(judge.hear(network=current), judge.record):
+                if validator.holds_up(validator.run(network=current), validator.record):
                     return current.weights()
-        return judge.best
+        return validator.best
 
     def restart(self) -> None:
         """Begin the schedule again from the network as it is. The best one so far is kept."""
@@ -152,14 +152,14 @@ class Trainer(ABC):
     def adopt(self, weights: Weights) -> None:
         """Carry on from other weights, and forget the results of the present ones."""
         self.network.set_weights(weights)
-        self.pending, self.taken, self.judge = [], 0, Judge(self.survey, self.network)
+        self.pending, self.taken, self.validator = [], 0, Validator(self.survey, self.network)
 
     def _forget_moments(self) -> None:
         self.optimisers = [self.optimiser(weight) for weight in self.network.trained()]
         self.updates = 0
 
-    def _note(self, hearing: Hearing) -> None:
-        self.metrics |= {"validation/return": hearing.score, "validation/gap": hearing.gap}
+    def _note(self, validation: Validation) -> None:
+        self.metrics |= {"validation/return": validation.score, "validation/gap": validation.gap}
         self.reviewed = True
 
     def state(self) -> dict[str, Any]:
@@ -168,7 +168,7 @@ class Trainer(ABC):
             "network": self.network.weights(),
             "optimisers": [{k: to_numpy(v) for k, v in o.state.items()} for o in self.optimisers],
             "history": np.array(self.history),
-            "judge": self.judge.state(),
+            "validator": self.validator.state(),
             "rng": self.rng.bit_generator.state,
             **{name: getattr(self, name) for name in self.saved},
             "pending": [[to_numpy(part) for part in batch] for batch in self.pending],
@@ -185,7 +185,7 @@ class Trainer(ABC):
         self.rng.bit_generator.state = state["rng"]
         for name in (*self.saved, "pending", "metrics"):
             setattr(self, name, state[name])
-        return self.judge.restore(state["judge"])
+        return self.validator.restore(state["validator"])
 
 
 def _number(figure: Any) -> Any:

@@ -12,8 +12,8 @@ from scipy.optimize import brentq
 
 from baselines import shortest_path, signed_distance, travel_time
 from baselines.eikonal import sweeping
-from experiments.eikonal_speed import maze
-from experiments.figures.eikonal import as_in_the_paper, radii
+from experiments.papers.eikonal import as_in_the_paper, radii
+from experiments.speed.eikonal import maze
 
 seeds = st.integers(0, 2**32 - 1)
 

@@ -16,8 +16,8 @@ from baselines import GridDP
 from baselines.grid.mesh import Mesh
 from baselines.grid.table import Table, bytes_needed
 from ctrl_envs import Angle, Choices, Interval, evaluate
-from ctrl_envs.model.domain import Domain
-from experiments.known import CASES, Case, textbook
+from ctrl_envs.problem.domain import Domain
+from experiments.problems import CASES, Case, textbook
 from tests.support import line
 
 PENDULUM = "Pendulum-CT-v0"

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from baselines import A2CAgent, GridDP, PPOAgent
 from ctrl_envs import Choices, Interval
-from experiments.known import noisy
+from experiments.problems import noisy
 from tests.support import line
 
 

@@ -6,9 +6,9 @@ import pytest
 
 from baselines import GridDP
 from ctrl_envs import Interval
-from experiments.known import CASES, textbook
-from experiments.known.awkward import slow_lq
-from experiments.known.case import lqr
+from experiments.problems import CASES, textbook
+from experiments.problems.awkward import slow_lq
+from experiments.problems.case import lqr
 from pinn_agent import HJBPINN
 from tests.ctrl_envs.test_control import greedy_on
 from tests.support import line

@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
 from ctrl_envs import Choices, GreedyController, Interval, evaluate
-from ctrl_envs.model.controls import control_set
-from experiments.known import CASES, textbook
-from experiments.known.textbook import two_exits
+from ctrl_envs.problem.controls import control_set
+from experiments.problems import CASES, textbook
+from experiments.problems.textbook import two_exits
 from tests.support import Constant, line, run_episode
 
 

@@ -9,8 +9,8 @@ from scipy.linalg import expm
 
 from baselines import GridDP
 from ctrl_envs import ControlEnv, Interval, evaluate
-from ctrl_envs.model.survey import Survey
-from experiments.known import CASES, timed
+from ctrl_envs.analysis.survey import Survey
+from experiments.problems import CASES, timed
 from tests.ctrl_envs.test_control import greedy_on
 from tests.support import Constant, line, run_episode
 

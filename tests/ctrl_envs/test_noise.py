@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
 
 from ctrl_envs import ControlEnv, ControlVectorEnv, Interval, evaluate
-from experiments.known import noisy
+from experiments.problems import noisy
 from tests.ctrl_envs.test_check import failures
 from tests.ctrl_envs.test_control import greedy_on
 from tests.support import Constant, line

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
 
 from ctrl_envs import TASKS, evaluate
-from ctrl_envs.model.integrate import MIDPOINT, RK4, step
+from ctrl_envs.dynamics.transition import MIDPOINT, RK4, step
 from tests.support import Constant
 
 sizes = st.floats(0.3, 3)

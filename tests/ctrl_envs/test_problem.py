@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from ctrl_envs import Angle, Choices, ControlEnv, Interval
-from ctrl_envs.model.integrate import step
+from ctrl_envs.dynamics.transition import step
 from tests.support import line
 
 

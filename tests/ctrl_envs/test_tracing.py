@@ -15,9 +15,9 @@ from scipy.interpolate import CubicSpline
 
 from baselines import GridDP
 from ctrl_envs import TASKS, Choices, ControlEnv, ControlVectorEnv, GreedyController
-from ctrl_envs.control.controller import MAX_PROGRAMS
-from ctrl_envs.model.integrate import RK4, step
-from ctrl_envs.model.problem import MAX_REVISIONS
+from ctrl_envs.controller import MAX_PROGRAMS
+from ctrl_envs.dynamics.transition import RK4, step
+from ctrl_envs.problem.problem import MAX_REVISIONS
 from pinn_agent import HJBPINN
 from tests.support import line
 
@@ -39,7 +39,7 @@ def moved(env, x=0.5, u=1.0):
 
 def as_written(problem):
     other = copy.copy(problem)
-    other._witness.object("the test says so")
+    other._snapshot.object("the test says so")
     return other
 
 

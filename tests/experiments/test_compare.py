@@ -5,10 +5,10 @@ import pytest
 
 from baselines import GridDP
 from ctrl_envs import evaluate
-from experiments import compare
-from experiments.report import markdown
-from experiments.runner import Outcome
-from experiments.training import train_and_score
+from experiments.papers import compare
+from experiments.runner.pool import Outcome
+from experiments.runner.report import markdown
+from experiments.runner.training import train_and_score
 
 PENDULUM = "Pendulum-CT-v0"
 

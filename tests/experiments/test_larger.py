@@ -8,13 +8,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ctrl_envs import evaluate
-from ctrl_envs.control.rollout import rollout
-from experiments.larger import __main__ as command
-from experiments.larger import jobs, optimum
-from experiments.larger.guesses import Plan, bent_lines, near_misses, straight_lines
-from experiments.larger.lqr import SaturatedLQR
-from experiments.larger.variants import NAMES, Variant, shortfall
-from experiments.runner import Outcome
+from ctrl_envs.scoring.rollout import rollout
+from experiments.accuracy.larger import __main__ as command
+from experiments.accuracy.larger import jobs, optimum
+from experiments.accuracy.larger.guesses import Plan, bent_lines, near_misses, straight_lines
+from experiments.accuracy.larger.lqr import SaturatedLQR
+from experiments.problems.larger import NAMES, Variant, shortfall
+from experiments.runner.pool import Outcome
 
 PLANAR, WALLED, DOUBLE = NAMES[:3]
 
@@ -166,8 +166,8 @@ def test_the_command_writes_its_table_and_then_fails_on_a_miss(
 @pytest.mark.parametrize("name", NAMES)
 def test_the_kept_optimum_is_that_of_the_envs_own_steps(name):
     pytest.importorskip("casadi")
-    from experiments.larger.optimiser import Optimiser
-    from experiments.larger.shooting import Shooting
+    from experiments.accuracy.larger.optimiser import Optimiser
+    from experiments.accuracy.larger.shooting import Shooting
 
     variant, count = Variant(name), 4
     problem, starts = variant.problem, variant.starts[:count]

@@ -4,8 +4,8 @@ import os
 import pytest
 from distributed import LocalCluster
 
-from experiments.runner import command_line, run
-from experiments.worker import Job
+from experiments.runner.pool import command_line, run
+from experiments.runner.worker import Job
 
 
 @pytest.fixture

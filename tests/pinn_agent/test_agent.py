@@ -14,8 +14,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from ctrl_envs import ControlEnv, evaluate
 from pinn_agent import HJBPINN
-from pinn_agent.training.integral import ROUND
-from pinn_agent.training.schedule import CHECK_EVERY, Schedule
+from pinn_agent.integral.algorithm import ROUND
+from pinn_agent.integral.schedule import CHECK_EVERY, Schedule
 
 PENDULUM = "Pendulum-CT-v0"
 FIRST_CHECK = CHECK_EVERY * ROUND

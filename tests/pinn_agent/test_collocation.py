@@ -10,12 +10,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from ctrl_envs import Choices, Interval, evaluate
-from ctrl_envs.model.boundary import Boundary, sample_boundary
-from experiments.known import CASES, Case
-from experiments.presets import PAPER_SETTINGS
+from experiments.problems import CASES, Case
+from experiments.problems.presets import PAPER_SETTINGS
 from pinn_agent import HJBPINN, NonAdaptiveScheduler
 from pinn_agent.networks.value import Jet
-from pinn_agent.residuals.pointwise import boundary
+from pinn_agent.pointwise.boundary import Boundary, sample_boundary
+from pinn_agent.pointwise.residual import boundary
 from tests.pinn_agent import reference
 from tests.support import line
 

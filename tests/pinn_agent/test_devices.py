@@ -9,11 +9,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch.overrides import TorchFunctionMode
 
 from ctrl_envs import Interval, evaluate
-from experiments.known import CASES
+from experiments.problems import CASES
 from pinn_agent import HJBPINN, arrays, devices
+from pinn_agent.integral.algorithm import ROUND
+from pinn_agent.integral.walkers import WALKERS, Pace, walk
 from pinn_agent.networks import bodies
-from pinn_agent.residuals.integral import WALKERS, Pace, walk
-from pinn_agent.training.integral import ROUND
 from tests.pinn_agent.test_agent import PENDULUM, STATES, coarse, small
 from tests.support import line
 
@@ -53,9 +53,12 @@ def test_no_step_of_a_walk_and_no_update_waits_for_the_device(tensors, problem):
     survey, network, x = trainer.survey, trainer.network, trainer.walkers
     assert isinstance(x, torch.Tensor)
     assert len(x) == 2 * WALKERS
-    pace, dice = Pace(survey.h, 1, trainer.lengths / 100, 0.0), trainer.place.dice(trainer.rng)
+    pace, generator = (
+        Pace(survey.h, 1, trainer.lengths / 100, 0.0),
+        trainer.place.generator(trainer.rng),
+    )
     with Waits(network) as waits:
-        walk(survey, network.forward, x, pace, dice, trainer.newborn)
+        walk(survey, network.forward, x, pace, generator, trainer.newborn)
         while trainer.pending:
             trainer.update()
     assert waits.count == 0

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from torch import nn
 
 from ctrl_envs import Angle, ControlEnv, Interval
-from experiments.known import noisy
+from experiments.problems import noisy
 from pinn_agent import HJBPINN
 from pinn_agent.cli import main
 from tests.support import line

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from ctrl_envs import Angle, Interval
-from ctrl_envs.model.survey import Survey
+from ctrl_envs.analysis.survey import Survey
 from pinn_agent import Settings, arrays
 from pinn_agent.networks import bodies
 from pinn_agent.networks.value import Jet, ValueNetwork

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ctrl_envs import Choices, Interval
-from ctrl_envs.model.survey import Survey
+from ctrl_envs.analysis.survey import Survey
 from pinn_agent.networks.prior import find_prior
 from tests.pinn_agent.test_agent import STATES, small
 from tests.support import line
@@ -32,12 +32,12 @@ def test_a_small_hazard_is_not_overlooked(seed):
 
 @pytest.mark.parametrize("second", [lambda x: 0, lambda x: x / 2, lambda x: 1e-3])
 def test_a_feeble_choice_spends_no_fuel(second):
-    def fuel(dynamics, count):
+    def effort_cost(dynamics, count):
         problem = bowl(dynamics=dynamics, controls=[Choices([-1, 0, 1])] * count)
-        return find_prior(Survey(problem), pinned=True).fuel
+        return find_prior(Survey(problem), pinned=True).effort_cost
 
-    both = fuel(lambda x, u: u[:, :1] + second(x) * u[:, 1:], 2)
-    assert both.tolist() == pytest.approx(fuel(lambda x, u: u, 1).tolist(), rel=0.01)
+    both = effort_cost(lambda x, u: u[:, :1] + second(x) * u[:, 1:], 2)
+    assert both.tolist() == pytest.approx(effort_cost(lambda x, u: u, 1).tolist(), rel=0.01)
 
 
 @pytest.mark.parametrize("epsilon", [0.05, lambda history: 0.05])

@@ -7,12 +7,12 @@ import torch
 
 from baselines import GridDP
 from ctrl_envs import Choices, Interval, evaluate
-from experiments import scaling
-from experiments.accuracy import LIMITS
-from experiments.known import CASES, GROUPS, Case
-from experiments.known.awkward import GAIN, slow_lq
-from experiments.known.noisy import noisy_lqr
-from experiments.larger.variants import NAMES, Variant
+from experiments.accuracy import scaling
+from experiments.accuracy.known import LIMITS
+from experiments.problems import CASES, GROUPS, Case
+from experiments.problems.awkward import GAIN, slow_lq
+from experiments.problems.larger import NAMES, Variant
+from experiments.problems.noisy import noisy_lqr
 from pinn_agent import HJBPINN
 from tests.support import line
 
@@ -68,7 +68,7 @@ def test_the_grid_is_refused_on_a_long_chain():
 
 
 def test_the_network_alone_finds_the_constant_that_noise_adds(monkeypatch):
-    monkeypatch.setattr("pinn_agent.training.integral.find_prior", lambda *_, **__: None)
+    monkeypatch.setattr("pinn_agent.integral.algorithm.find_prior", lambda *_, **__: None)
     case = noisy_lqr(1)
     assert case.error(solved(case).value) < 0.01
 

@@ -7,14 +7,14 @@ from hypothesis import given
 from numpy.testing import assert_allclose
 
 from ctrl_envs import Interval
-from ctrl_envs.model.survey import Survey
-from experiments.known.case import lqr
+from ctrl_envs.analysis.survey import Survey
+from experiments.problems.case import lqr
 from pinn_agent import HJBPINN, Settings
+from pinn_agent.integral.regression import regression
+from pinn_agent.integral.sampler import Sampler
+from pinn_agent.integral.targets import lambda_returns, targets_of
+from pinn_agent.integral.walkers import STEPS, Pace, Paths, walk
 from pinn_agent.networks.value import ValueNetwork
-from pinn_agent.residuals.integral import STEPS, Pace, Paths, walk
-from pinn_agent.residuals.regression import regression
-from pinn_agent.residuals.targets import lambda_returns, targets_of
-from pinn_agent.training.nursery import Nursery
 from tests.pinn_agent.reference import PlainNetwork, derivatives
 from tests.pinn_agent.test_network import SURVEY, build, flat, seeds
 
@@ -87,7 +87,7 @@ def test_the_regressions_gradient_matches_autograd(seed):
 
 def test_approaches_lie_where_an_unstable_state_can_be_saved():
     case = lqr([[1]], [[1]], 1, states=[Interval(-10, 10)], controls=[Interval(-1, 1)])
-    x = Nursery(Survey(case.problem)).approaches
+    x = Sampler(Survey(case.problem)).approaches
     assert 0.5 < abs(x).max() < 1
 
 

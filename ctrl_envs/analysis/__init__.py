@@ -1,0 +1,1 @@
+"""What solvers learn about a problem before they begin."""

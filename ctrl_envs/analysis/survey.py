@@ -1,0 +1,216 @@
+"""What solvers take from the problem itself: where to look, and the scales of time and value."""
+
+import copy
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ctrl_envs.analysis.peaks import best_controls, climb, reach
+from ctrl_envs.analysis.riccati import riccati_near
+from ctrl_envs.common.checks import Array
+from ctrl_envs.problem.problem import Problem
+from ctrl_envs.problem.scales import CROSSINGS, speeds
+
+PROBES, PEAKS = 4096, 64
+FROM_START, FROM_PEAKS = 0.3, 0.4  # shares of births; the rest are anywhere in the box
+STRIDE = 0.05  # half-widths of the box that a typical state moves in a step
+COARSE = 0.03  # and beyond which V is not linear enough to steer by
+SOFTENING = 0.03  # and in the time to which stiff modes are slowed
+STEADY = 0.7  # the longest step that does not ring, over the closed loop's shortest time
+IN_PADDING = 0.5  # with noise, the share of the other births that may be there
+FINEST = 0.1  # the least refinement
+
+
+class Survey:
+    """A fixed function of the problem, so it is recomputed on loading and never saved.
+
+    Attributes:
+        plant: The problem to judge a policy on: the user's, made well posed if it has no discount.
+        problem: The one to solve: the same, with any stiff modes softened.
+        peaks: States to aim for: on the target, or where the best reward rate is highest.
+        best_rate: That rate.
+        riccati: V near the peak, if the state can rest there and the problem is smooth; or None.
+        top, bottom: The highest and lowest values that the rewards allow.
+        spread: About how far below the top a typical state's value lies.
+        rounding: A difference in value that is too small to mean anything.
+        speed: Half-widths of the box that a typical state crosses in a unit of time.
+        h: A time step in which a typical state moves a short way.
+        stride: The same for exploring, which may be long enough to ring about the rest.
+        refinement: The share of h that is short enough to resolve a small goal.
+        extra_discount: What the discount rate lacks for V to settle in the time of the task.
+        memory: 1/ρ, or with little or no discount, a time that is long enough to stand in for it.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self._adopt(problem)
+        problem, scales, rng = self.problem, problem.scales, np.random.default_rng(0)
+        # Starts come first so that they win ties: a flat reward has no peaks of its own.
+        x = np.concatenate([problem.sample_starts(rng, PEAKS), problem.sample(rng, PROBES)])
+        u, rates = best_controls(problem, x)
+        best = np.argsort(-rates, kind="stable")[:PEAKS]
+        self.peaks, u, heights = climb(problem, problem.r, x[best], u[best], rng)
+        self.riccati = riccati_near(problem, self.peaks[heights.argmax()], u[heights.argmax()])
+        if self.riccati and self.riccati.rate < heights.max() - 1e-9 * np.ptp(rates):
+            self.riccati = None
+        if self.riccati:  # Newton's method is exact, where in many dimensions the climb is rough
+            near = abs(problem.domain.between(self.riccati.rest, self.peaks) / problem.domain.half)
+            near = (near.max(1) < 0.1) | (heights < self.riccati.rate - 1e-3 * np.ptp(rates))
+            near[heights.argmax()] = True
+            self.peaks[near], u[near], heights[near] = self.riccati[:3]
+        self.best_rate, self._summits = float(heights.max()), (self.peaks, u)
+        self._shortfall = self.best_rate - float(rates.mean())
+        if problem.target:
+            self.peaks = rng.choice(problem.target.surface, PEAKS)
+
+        # The step suits the states that training visits. The whole box would make it far too short.
+        slopes = speeds(problem, self.births(rng, PROBES), problem.control_set.sample(rng, PROBES))
+        typical = float(np.median((slopes / problem.domain.half).max(1)))
+        self.speed = max(typical, scales.speed / 30, problem.discount_rate)
+        self.h, self._paces = STRIDE / self.speed, slopes.mean(0) + 1e-300
+        if scales.stiff:  # the softened modes set the step, but not the speed
+            self.speed, self.h = scales.speed, SOFTENING / scales.speed / 2
+        self.stride = self.h
+        if self.riccati and self.riccati.fastest:
+            longest = STEADY / self.riccati.fastest
+            self.h, self.stride = min(self.h, longest), min(self.stride, 2 * longest)
+
+        self.refinement = float(np.clip(self._goal_size() / 3 / STRIDE, FINEST, 1))
+        rho = problem.discount_rate
+        self.memory = min(1 / rho if rho else math.inf, 10 * scales.timescale)
+        # A difference in the reward rate that would change V by a ten-thousandth of its spread.
+        self._slack = (
+            (1e-4 * self._shortfall + 1e-12 * abs(self.best_rate)) * scales.timescale / self.memory
+        )
+        if not rho:
+            self._without_discount()
+        self._bound_values()
+        rho = self.problem.discount_rate
+        self.extra_discount = 1 / scales.timescale - rho if rho * scales.timescale < 0.999 else 0.0
+
+    @property
+    def rests(self) -> Array:
+        """States, perhaps none, at which V is exactly `top`, since they can earn it by staying."""
+        return self._equilibria if self._staying_is_best else self.peaks[:0]
+
+    @functools.cached_property
+    def longest_hold(self) -> float:
+        """The longest control interval for which following ∇V will do.
+
+        Such a controller may dither about its rest by one step, which is costly if the reward
+        falls away sharply there.
+        """
+        speed = min(self.speed, self.problem.scales.speed)
+        if self.riccati and self.riccati.fastest:  # then it does not dither, but it may ring
+            return min(2 * COARSE / speed, STEADY / 2 / self.riccati.fastest)
+        sharp = self._falls_by(0.003, np.mean) if len(self.rests) else 1
+        return min(COARSE * self.refinement, sharp) / speed
+
+    @property
+    def level(self) -> float:
+        """About the value of a good state.
+
+        It is the top, unless the best reward cannot be kept up, as when it means spending capital.
+        """
+        rho = self.problem.discount_rate
+        if self.riccati and rho and self._staying_is_best:
+            return self.top - self.riccati.noise / rho
+        if self.problem.can_end or not rho or len(self.rests):
+            return self.top
+        return float(self._steadiest[1].max()) / rho
+
+    @functools.cached_property
+    def _steadiest(self) -> tuple[Array, Array]:
+        """States that earn most while hardly moving, and the rates that they earn."""
+        rng = np.random.default_rng(0)
+        x, _, steady = climb(self.problem, self._steady_rate, *self._summits, rng)
+        return x, np.where(self.problem.is_over(x), -np.inf, steady)
+
+    @functools.cached_property
+    def _equilibria(self) -> Array:
+        """Those at which the best rate can be held."""
+        if self.problem.diffusion:
+            return self.peaks[:0]
+        if self.riccati:
+            return self.peaks[self.problem.r(*self._summits) >= self.riccati.rate]
+        x, lost = self._steadiest[0], self.best_rate - self._steadiest[1]
+        # In many dimensions the climb ends short, and with no discount some anchor is needed.
+        nearly = not self.problem.discount_rate and lost.min() < 1e-3 * self._shortfall
+        return x[lost <= max(self._slack, lost.min() if nearly else 0)]
+
+    def births(self, rng: np.random.Generator, count: int) -> Array:
+        """States to learn from: at the start, near a peak, or anywhere."""
+        problem, domain = self.problem, self.problem.domain
+        which, radius = rng.random((count, 1)), 10 ** rng.uniform(-2, -0.3, (count, 1))
+        offsets = radius * domain.half * rng.uniform(-1, 1, (count, domain.size))
+        near_peak = domain.confine(rng.choice(self.peaks, count) + offsets)
+        near = (which < FROM_START + FROM_PEAKS) & ~problem.is_taken(near_peak)[:, None]
+        x = np.where(near, near_peak, problem.sample(rng, count))
+        if problem.diffusion:  # V in the padding then bears on V everywhere
+            x = np.where(rng.random((count, 1)) < IN_PADDING, domain.sample_padded(rng, count), x)
+        return np.asfortranarray(np.where(which < FROM_START, problem.sample_starts(rng, count), x))
+
+    def _adopt(self, plant: Problem) -> None:
+        self.plant, scales = plant, plant.scales
+        self.problem = plant.softened(SOFTENING / scales.speed) if scales.stiff else plant
+
+    def _goal_size(self) -> float:
+        """In half-widths: the target's radius, or that at which the peak has half given way."""
+        if target := self.problem.target:
+            return float(np.ptp(target.surface / target.domain.half, axis=0).max() / 2)
+        return self._falls_by(0.5, np.median)
+
+    def _falls_by(self, share: float, average: Callable[..., Array]) -> float:
+        """How far from a peak, in half-widths, the best rate has lost this share of its lead."""
+        lead = max(self._shortfall, 1e-6 * np.ptp(self.problem.scales.rates))
+        return reach(self.problem, self.peaks, share * lead, average)
+
+    def _without_discount(self) -> None:
+        """Make the problem well posed, or say why it cannot be."""
+        problem, free = self.plant, abs(self.best_rate) <= self._slack
+        if not problem.can_end and len(self._equilibria):
+            # V is then what is lost on the way to rest.
+            self._adopt(problem.less(self.best_rate))
+            self.best_rate = 0.0
+        elif not problem.can_end or (self.best_rate > self._slack and len(self._equilibria)):
+            held = "can be earned for ever" if problem.can_end else "cannot be held at rest"
+            held += " against the noise" * bool(problem.diffusion)
+            raise ValueError(
+                f"with discount_rate=0 the return is infinite: the best reward rate, "
+                f"{self.best_rate:.3g}, {held}. Give a discount_rate or a horizon"
+            )
+        elif free:
+            self.best_rate = 0.0
+            if max(problem.scales.payouts) > 0 and not problem.horizon:
+                # Waiting is free, so nothing else would make the controller collect its reward.
+                hurried = copy.copy(problem)
+                hurried.discount_rate = 1 / problem.duration
+                self._adopt(hurried)
+
+    def _bound_values(self) -> None:
+        problem, scales, rho = self.problem, self.problem.scales, self.problem.discount_rate
+        longest = min(1 / rho if rho else math.inf, problem.horizon or math.inf)
+        worst, staying = (r * longest if r else 0.0 for r in (scales.rates[0], self.best_rate))
+        low, high = scales.payouts or (math.inf, -math.inf)
+        if problem.horizon or math.isinf(staying):  # it must end, so rewards and a payout add up
+            self.top, staying = high + max(self.best_rate, 0) * scales.timescale, -math.inf
+        else:
+            self.top = max(staying, high)
+        self.bottom = min(worst, 0) + min(low, 0) if problem.horizon or not rho else min(worst, low)
+        if problem.domain.walls.any() or problem.obstacle:
+            self.bottom = -math.inf
+        self.rounding = 1e-12 * max(abs(self.top), abs(scales.rates[0]) * self.memory)
+        self._staying_is_best = staying >= self.top - self.rounding
+        # A typical shortfall in reward, suffered for ten crossings of the box or until discounted.
+        running = abs(rho * self.top - self.best_rate) + self._shortfall
+        running *= min(longest, CROSSINGS / self.speed)
+        ending = high - low if problem.can_end else 0
+        whole = self.top - min(scales.rates[0] * self.memory, low)
+        self.spread = float(max(running * (running > self.rounding), ending) or whole or 1)
+
+    def _steady_rate(self, x: Array, u: Array) -> Array:
+        """The reward rate, less a penalty that is zero only at rest."""
+        problem, scales = self.problem, self.problem.scales
+        motion = ((problem.f(x, u) / self._paces) ** 2).sum(1)
+        return problem.r(x, u) - (np.ptp(scales.rates) or abs(scales.rates[0]) or 1) * motion

@@ -1,0 +1,1 @@
+"""Checks on input, safe writes, progress bars and compilation."""

@@ -1,0 +1,55 @@
+"""Branches on the data. NumPy skips what no row needs, and a traced program computes it anyway."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ctrl_envs.compiler.arrays import is_traced
+from ctrl_envs.compiler.tape import Node
+
+
+def some(mask: Any) -> bool:
+    """Whether any entry may be true."""
+    if is_traced(mask):
+        return any(isinstance(entry, Node) or entry for entry in mask.flat)
+    return bool(mask.any())
+
+
+def where_needed(mask: Any, function: Callable[..., Any], *arrays: Any, otherwise: Any) -> Any:
+    """function(*arrays) in the rows that `mask` marks, and `otherwise` in the rest.
+
+    Both are an array or a tuple of them. In NumPy, the function sees only the marked rows.
+    """
+    if not some(mask):
+        return otherwise
+    rows = slice(None) if is_traced(mask) else np.flatnonzero(mask)
+
+    def merge(new: Any, old: Any) -> Any:
+        if is_traced(mask):
+            return np.where(mask.reshape(-1, *[1] * (old.ndim - 1)), new, old)
+        merged = old.astype(np.result_type(new, old)).view(type(new if is_traced(new) else old))
+        merged[rows] = new
+        return merged
+
+    found = function(*(None if array is None else array[rows] for array in arrays))
+    return tuple(map(merge, found, otherwise)) if type(found) is tuple else merge(found, otherwise)
+
+
+def rarely(mask: Any) -> bool:
+    """Whether to take a branch that a program leaves out.
+
+    If the machine finds that a row does need it, NumPy answers that call. ONNX and other devices
+    cannot hand over like that, so this is only for refinements.
+    """
+    if not is_traced(mask):
+        return bool(mask.any())
+    for entry in mask.flat:
+        if isinstance(entry, Node):
+            entry.tape.doubts.append(entry)
+    return False
+
+
+def pick(scores: Any, candidates: Any) -> Any:
+    """Each row's first candidate with the highest score: (K, B) and (K, B, m) give (B, m)."""
+    return np.take_along_axis(candidates, scores.argmax(0)[None, :, None], 0)[0]

@@ -1,0 +1,1 @@
+"""Derivatives and maxima of functions that can only be called."""

@@ -1,0 +1,168 @@
+"""The set U of controls: its Gymnasium actions, and maximising a function over it."""
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ctrl_envs.common.checks import Array, finite_array
+from ctrl_envs.compiler import pick
+from ctrl_envs.numerics.search import ALL, Form, Objective, close_in, search
+from ctrl_envs.problem.axes import Angle, Choices, Interval
+from ctrl_envs.problem.domain import uniform
+
+MAX_CHOICES = 4096
+
+
+def tiled(k: int, *arrays: Any) -> list[Any]:
+    """Batches of B rows, each repeated to pair with K × B candidates. None stays None."""
+    return [a if a is None else np.concatenate([a.T] * k, -1).T for a in arrays]
+
+
+def on_pairs(function: Callable[..., Array], x: Array, *others: Any) -> Objective:
+    """The objective function(x, u, *others), where x and the others have a row for each state."""
+
+    def objective(candidates: Array, rows: Any) -> Array:
+        k, count, m = candidates.shape
+        xs, *rest = tiled(k, *(a if a is None else a[rows] for a in (x, *others)))
+        return function(xs, candidates.reshape(-1, m), *rest).reshape(k, count)
+
+    return objective
+
+
+def best_of(objective: Objective, candidates: Array) -> tuple[Array, Array]:
+    """The first of each state's candidates, (K, B, m), that scores highest, and its score."""
+    scores = objective(candidates, ALL)
+    return pick(scores, candidates), scores.max(0)
+
+
+class Controls(ABC):
+    dtype: type  # of an action
+
+    @abstractmethod
+    def encode(self, u: Array) -> Array:
+        """The actions that stand for the controls u, but for their dtype."""
+
+    def to_actions(self, u: Array) -> Array:
+        return np.ascontiguousarray(self.encode(u), self.dtype)
+
+
+class FiniteControls(Controls):
+    """Every combination of some `Choices`. Action i stands for row i of `table`."""
+
+    dtype = np.int64
+
+    def __init__(self, axes: Sequence[Choices]) -> None:
+        if (count := math.prod(len(axis.values) for axis in axes)) > MAX_CHOICES:
+            raise ValueError(
+                f"the Choices make {count} combinations and the limit is {MAX_CHOICES}; "
+                "use Interval controls"
+            )
+        self.table = np.array(list(itertools.product(*(axis.values for axis in axes))))
+        self.low, self.high = self.table.min(0), self.table.max(0)
+        self.size = len(axes)
+
+    def space(self) -> spaces.Space:
+        return spaces.Discrete(len(self.table))
+
+    def sample(self, rng: np.random.Generator, count: int) -> Array:
+        return rng.choice(self.table, count)
+
+    def spacing_at(self, u: Array) -> Array:
+        """The gap from u to its neighbours in each coordinate, or 0 unless it is midway."""
+        up, down = (np.where(d > 0, d, np.inf).min(0) for d in (self.table - u, u - self.table))
+        return np.where(np.isfinite(up) & (up == down), up, 0)
+
+    def from_actions(self, actions: Any, batch: tuple[int, ...] = ()) -> Array:
+        """The controls, (*batch, m), that actions of shape `batch` stand for."""
+        if not batch and type(actions) in (int, np.int64) and 0 <= actions < len(self.table):
+            return self.table[actions]  # the checks on an array would take longer than a step
+        index, count = np.asarray(actions), len(self.table)
+        if index.shape != batch:
+            raise ValueError(f"expected actions of shape {batch}, got {index.shape}")
+        if index.dtype.kind not in "iu" or ((index < 0) | (index >= count)).any():
+            raise ValueError(
+                f"an action is an integer from 0 to {count - 1}, which stand for the controls "
+                f"{self.table.tolist()}; got {actions!r}"
+            )
+        return self.table[index]
+
+    def encode(self, u: Array) -> Array:
+        return (u[:, None] == self.table).all(-1).argmax(1)
+
+    def maximise(
+        self, objective: Objective, count: int, form: Form = "general"
+    ) -> tuple[Array, Array]:
+        """The best control for each of `count` states, (B, m), and its score, (B,)."""
+        return best_of(objective, self.table[:, None].repeat(count, 1))
+
+
+class ContinuousControls(Controls):
+    """A box of controls. An action is the control itself, in the problem's units."""
+
+    dtype = np.float32
+
+    def __init__(self, axes: Sequence[Interval | Angle]) -> None:
+        self._periodic = np.array([isinstance(axis, Angle) for axis in axes])
+        self.low = np.array([axis.low for axis in axes], float)
+        self.high = np.array([axis.high for axis in axes], float)
+        self.size = len(axes)
+        self._slack = 1e-6 * np.maximum(abs(self.low), abs(self.high))  # actions are float32
+
+    def space(self) -> spaces.Space:
+        return spaces.Box(self.low.astype(np.float32), self.high.astype(np.float32))
+
+    def sample(self, rng: np.random.Generator, count: int) -> Array:
+        return uniform(rng, self.low, self.high, count)
+
+    def from_actions(self, actions: Any, batch: tuple[int, ...] = ()) -> Array:
+        """The controls, (*batch, m), that actions of the same shape stand for."""
+        u = finite_array("an action", actions)
+        if u.shape != (*batch, self.size):
+            raise ValueError(f"expected actions of shape {(*batch, self.size)}, got {u.shape}")
+        u -= 2 * np.pi * self._periodic * np.rint(u / (2 * np.pi)) * (abs(u) > np.pi + self._slack)
+        clipped = np.minimum(np.maximum(u, self.low), self.high)
+        if (abs(u - clipped) > self._slack).any():
+            raise ValueError(
+                f"an action must lie between {self.low} and {self.high}, got {u}; "
+                "gymnasium.wrappers.ClipAction clips actions for you"
+            )
+        return clipped
+
+    def encode(self, u: Array) -> Array:
+        return u
+
+    def maximise(
+        self, objective: Objective, count: int, form: Form = "general"
+    ) -> tuple[Array, Array]:
+        """The best control for each of `count` states, (B, m), and its score, (B,).
+
+        `form` says what the objective is expected to be as a function of u.
+        """
+        z, score = search(self._on_cube(objective), count, self._periodic, form)
+        return self._control(z), score
+
+    def close_in(self, objective: Objective, count: int) -> tuple[Array, Array]:
+        """The same, for an objective that is only nearly a concave quadratic."""
+        z, score = close_in(self._on_cube(objective), count, self.size)
+        return self._control(z), score
+
+    def _on_cube(self, objective: Objective) -> Objective:
+        return lambda z, rows: objective(self._control(z), rows)
+
+    def _control(self, z: Array) -> Array:
+        z = z - 2 * self._periodic * np.rint(z / 2) if self._periodic.any() else z
+        u = (1 - z) / 2 * self.low + (1 + z) / 2 * self.high  # exact at both ends
+        return np.minimum(np.maximum(u, self.low), self.high)
+
+
+def control_set(axes: Sequence[Any]) -> FiniteControls | ContinuousControls:
+    if all(isinstance(axis, Choices) for axis in axes):
+        return FiniteControls(axes)
+    if not any(isinstance(axis, Choices) for axis in axes):
+        return ContinuousControls(axes)
+    raise ValueError(f"controls must be all Choices, or all Interval and Angle; got {axes!r}")

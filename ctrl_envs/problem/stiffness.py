@@ -1,0 +1,64 @@
+"""Stiff dynamics, in which some modes die away far faster than the rest of the state moves."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ctrl_envs.common.checks import Array
+from ctrl_envs.problem.domain import NUDGE, Domain
+
+Dynamics = Callable[[Array, Array], Array]
+
+GAP = 20  # between the fast modes' rate and the slow coordinates' speed
+
+
+def linearise(f: Dynamics, domain: Domain, x: Array, u: Array) -> tuple[Array, Array]:
+    """f, (B, n), and its Jacobian J, (B, n, n), both in half-widths of the box."""
+    n, nudge = domain.size, np.where(x > domain.middle, -NUDGE, NUDGE)  # never out of the box
+    around = x + np.eye(n + 1, n, -1)[:, None] * nudge * domain.half
+    slopes = f(around.reshape(-1, n), np.tile(u, (n + 1, 1))).reshape(n + 1, -1, n) / domain.half
+    return slopes[0], (slopes[1:] - slopes[0]).transpose(1, 2, 0) / nudge[:, None]
+
+
+def damped(jacobian: Array, h: float | Array, slope: Array) -> Array:
+    """(I - hJ)⁻¹ slope: the velocity of an implicit Euler step."""
+    system = np.eye(slope.shape[1]) - np.reshape(h, (-1, 1, 1)) * jacobian
+    return np.linalg.solve(system, slope[..., None])[..., 0]
+
+
+def slow_speeds(f: Dynamics, domain: Domain, x: Array, u: Array, rho: float) -> Array | None:
+    """Each coordinate's typical speed once the fast modes have died, or None if none is fast.
+
+    It is zero for a coordinate that those modes had kept moving.
+    """
+    slope, jacobian = linearise(f, domain, x, u)
+    rate, before = np.median(-np.linalg.eigvals(jacobian).real.min(1)), np.median(abs(slope), 0)
+    if rate <= GAP * max(rho, before.min()):
+        return None
+    for _ in range(6):
+        x = domain.confine(x + damped(jacobian, 3 / rate, slope) * 3 / rate * domain.half)
+        slope, jacobian = linearise(f, domain, x, u)
+    # A fast mode that an edge holds back has not died, and says nothing of the slow ones.
+    free = ~domain.at_edge(x)
+    after = np.median(abs(slope[free | ~free.any()]), 0)
+    # If every coordinate comes to rest, those modes are the whole problem, and are not too fast.
+    lasting = (after > 0.1 * before).any() or after.max() > 1e-3 * before.max()
+    if not lasting or rate <= GAP * max(rho, after.max()):
+        return None
+    fast = before > GAP * after.max() / 4
+    return after if fast.all() else after * ~fast
+
+
+class Softened:
+    """Dynamics with the same equilibria, in which no mode is faster than 2 / θ.
+
+    A mode of rate λ gets the rate λ (1 - 2θλ) / (1 - θλ)², so a slow one changes by (θλ)².
+    """
+
+    def __init__(self, f: Dynamics, domain: Domain, theta: float) -> None:
+        self.f, self.domain, self.theta = f, domain, theta
+
+    def __call__(self, x: Array, u: Array) -> Array:
+        slope, jacobian = linearise(self.f, self.domain, x, u)
+        once = damped(jacobian, self.theta, slope)
+        return (2 * once - damped(jacobian, self.theta, once)) * self.domain.half

@@ -1,0 +1,1 @@
+"""How near the solvers come to known answers, and to the best scores known."""

@@ -1,1 +1,0 @@
-"""`make bench`: every public call, timed beside its peer."""

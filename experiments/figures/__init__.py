@@ -1,1 +1,0 @@
-"""The figures of both papers, redrawn. Each module has a `draw`."""

@@ -1,0 +1,1 @@
+"""Runs every experiment's jobs, and writes their tables and pictures."""

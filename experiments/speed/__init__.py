@@ -1,0 +1,1 @@
+"""Every public call and every solver, timed beside its peers."""

@@ -1,0 +1,1 @@
+"""The residual at a point."""

@@ -1,0 +1,49 @@
+"""Points on the problem's boundaries: the box's faces, the target and the obstacle."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ctrl_envs.common.checks import Array
+from ctrl_envs.problem.problem import Problem
+
+
+class Boundary(NamedTuple):
+    """A row for each point."""
+
+    x: Array
+    normal: Array  # (B, n): the unit vector that points out of the states allowed, in half-widths
+    terminal: Array  # touching ends the episode
+    ending: Array  # leaving does
+    wall: Array  # pushing through is penalised
+
+    def rows(self, which: slice | Array) -> "Boundary":
+        return Boundary(*(part[which] for part in self))
+
+
+def sample_boundary(
+    problem: Problem, rng: np.random.Generator, count: int, padded: bool = False
+) -> Boundary:
+    """Each face and each set is as likely as any other. With none, the result is empty.
+
+    The faces beyond open edges count only if `padded`.
+    """
+    domain = problem.domain
+    faces = np.argwhere((domain.edges != "periodic") & (padded | ~domain.open))
+    regions = problem.regions
+    pieces = len(faces) + len(regions)
+    which = rng.integers(pieces, size=count) if pieces else np.zeros(0, int)
+    x = problem.sample(rng, len(which))
+    normal, kinds = np.zeros_like(x), np.zeros((3, len(x)), bool)
+    for k, (side, axis) in enumerate(faces):
+        rows = which == k
+        x[rows, axis], normal[rows, axis] = (domain.low, domain.high)[side][axis], 2 * side - 1
+        kinds.T[rows] = [
+            mask[side, axis] for mask in (domain.terminal, domain.endings, domain.walls)
+        ]
+    for k, region in enumerate(regions, len(faces)):
+        if (rows := which == k).any():
+            x[rows] = rng.choice(region.surface, rows.sum())
+            normal[rows] = -region.normal(x[rows])[0]
+            kinds.T[rows] = (1, 1, 0) if region is problem.target else (0, 0, 1)
+    return Boundary(x, normal, *kinds)
