@@ -5,29 +5,15 @@ Importing this package registers the built-in tasks with Gymnasium.
 
 import gymnasium as gym
 
-from ctrl_envs.controller import GreedyController
-from ctrl_envs.envs.single import ControlEnv
-from ctrl_envs.envs.vector import ControlVectorEnv
-from ctrl_envs.problem.axes import Angle, Choices, Interval
-from ctrl_envs.problem.problem import Problem
-from ctrl_envs.scoring.evaluation import evaluate
-from ctrl_envs.scoring.report import Report
-from ctrl_envs.scoring.rollout import Evaluation, Trajectory
-from ctrl_envs.systems import TASKS
+from .controller import GreedyController
+from .envs import ControlEnv, ControlVectorEnv
+from .problem import Angle, Choices, Interval, Problem
+from .scoring import Evaluation, Report, Trajectory, evaluate
+from .systems import TASKS
 
 __all__ = [
-    "TASKS",
-    "Angle",
-    "Choices",
-    "ControlEnv",
-    "ControlVectorEnv",
-    "Evaluation",
-    "GreedyController",
-    "Interval",
-    "Problem",
-    "Report",
-    "Trajectory",
-    "evaluate",
+    *("Problem", "Interval", "Angle", "Choices", "TASKS", "ControlEnv", "ControlVectorEnv"),
+    *("GreedyController", "evaluate", "Evaluation", "Trajectory", "Report"),
 ]
 
 for _task in TASKS:

@@ -1,61 +1,68 @@
 """The greedy controller: the calls that every agent with a value function shares."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctrl_envs.analysis.curvature import ValueFunction, hessian_of
-from ctrl_envs.analysis.survey import Survey
-from ctrl_envs.common.checks import Array, positive
-from ctrl_envs.compiler import Program, Untraceable, where_needed
-from ctrl_envs.control.greedy import act, greedy
-from ctrl_envs.problem.problem import Problem
-from ctrl_envs.scoring.check import check
-from ctrl_envs.scoring.report import Report
-from ctrl_envs.scoring.rollout import Trajectory, simulate
-from ctrl_envs.scoring.validation import TOLERANCE
+from .analysis import Survey
+from .common import Array, positive
+from .compiler import Program, Untraceable, rarely
+from .control import Policy, Stalling, ValueFunction
+from .problem import Problem
+from .scoring import TOLERANCE, Report, Trajectory, check, simulate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 CHUNK = 512  # states at a time: this bounds memory, and stays in the cache
-MAX_PROGRAMS = 16  # a caller whose dt never repeats would otherwise pay for a trace at each call
 
 
-def query(problem: Problem, given: Any, answer: Callable[[Array], Array]) -> Array:
-    """Check a user's state or batch, and apply to it a function that takes batches in the box."""
-    domain = problem.domain
-    x, batched = domain.as_states(given)
+def query(problem: Problem, given: Any, answer: Callable[[Array], Array], acting: bool) -> Array:
+    """Check a user's state or batch, and apply to it a function that takes batches in the box.
+
+    A state outside counts as the nearest one inside, but beyond an open edge that is wrong. So it
+    is refused, unless a loop is `acting` and must have a control.
+    """
+    domain, (x, batched) = problem.domain, problem.domain.as_states(given)
+    problem.verify(quick=True)
     if not len(x):
         return answer(domain.middle[None])[:0]
+    if domain.open.any() and domain.beyond(x, domain.open).any():
+        text = (
+            f"a state lies beyond the padded box {domain.low} to {domain.high}, where V is unknown"
+        )
+        if not acting:
+            raise ValueError(f"{text}. Widen the open Interval")
+        problem.warn_once("outside", f"{text}. The control is that of the nearest state inside")
     parts = [answer(domain.confine(x[i : i + CHUNK])) for i in range(0, len(x), CHUNK)]
     return np.concatenate(parts) if batched else parts[0][0]
 
 
-class GreedyController:
-    """Acts greedily on any value function.
+class GreedyController(Policy):
+    """Acts greedily on any value function, which is always that of the reward.
 
-    Each call takes one state, (n,), or a batch, (B, n), and answers in kind. A state outside
-    the box is treated as the nearest one inside.
+    Each call takes one state, (n,), or a batch, (B, n), and answers in kind.
 
-    The value function is always that of the reward, so for `cost=` it is minus the cost-to-go.
+    If the value function can be traced, it has a `signature()`, which changes when its program
+    would. One state is then answered by a single program.
     """
 
-    def __init__(self, problem: Problem, value_function: ValueFunction) -> None:
-        self.problem, self.value_function = problem, value_function
-        self.survey = Survey(problem)
-        # For one state at a time. A solver sets this to {} whenever its V has stopped changing.
-        self._programs: dict[tuple, Program | None] | None = None
+    def __init__(
+        self, problem: Problem | Survey, value: ValueFunction, stalling: Stalling | None = None
+    ) -> None:
+        super().__init__(
+            problem if isinstance(problem, Survey) else Survey(problem), value, stalling
+        )
+        self._programs: dict[tuple, tuple[Any, Program | None]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy traces its own programs."""
-        return vars(self) | {"_programs": None if self._programs is None else {}}
+        """A copy traces its own programs, which read its own weights."""
+        return vars(self) | {"_programs": {}}
 
     def value(self, x: Any) -> Array:
         """V(x), the discounted return from x, or for `cost=` the cost-to-go."""
-        return self.problem.sign * self._ask(x, self.value_in_box)
+        return self.problem.sign * self._ask(x, self.value_at)
 
     def gradient(self, x: Any) -> Array:
         """∇V(x), in the problem's units."""
@@ -67,7 +74,7 @@ class GreedyController:
 
     def residual(self, x: Any) -> Array:
         """ρV - max_u [r + ∇V·f + ½ tr(σσᵀ∇²V)], which wrong solutions make zero too."""
-        return self.problem.sign * query(self.problem, x, self._residual)
+        return self.problem.sign * query(self.problem, x, self.residual_at, False)
 
     def predict(
         self,
@@ -97,9 +104,7 @@ class GreedyController:
 
         `seed` fixes any noise.
         """
-        return simulate(
-            self.problem, lambda x, dt: self._ask(x, self.act, dt), x, duration, dt, seed
-        )
+        return simulate(self.problem, lambda x, h: self._ask(x, self.act, h), x, duration, dt, seed)
 
     def check(
         self, reference: Any = None, starts: Any = None, tolerance: float = TOLERANCE
@@ -124,47 +129,37 @@ class GreedyController:
 
         return plot_maps(self, axes, through)
 
-    def act(self, x: Array, dt: float | None = None) -> Array:
-        """`control` with no checks, for a float64 batch in the box and a control interval dt."""
-        return act(self.survey, self.value_function, x, dt or self.problem.dt)
-
-    def _action(self, x: Array, dt: float) -> Array:
-        return self.problem.control_set.encode(self.act(x, dt))
-
-    def value_in_box(self, x: Array) -> Array:
-        """The reward's V, with no checks."""
-        v, over = self.value_function(x)[0], self.problem.is_over(x)
-        # V may jump where the episode is over, which no approximation shows.
-        return where_needed(over, self.problem.payout, x, otherwise=v)
+    def _action(self, x: Array, dt: Any, far: bool) -> Array:
+        return self.problem.control_set.encode(self.act(x, dt, far))
 
     def _gradient(self, x: Array) -> Array:
         return self.value_function(x)[1]
 
-    def _residual(self, x: Array) -> Array:
-        problem, (v, grad) = self.survey.problem, self.value_function(x)
-        hessian = hessian_of(problem, self.value_function, x) if problem.diffusion else None
-        residual = problem.discount_rate * v - greedy(problem, x, v, grad, hessian, problem.dt)[1]
-        return residual * ~problem.is_over(x)
-
-    def _ask(self, given: Any, answer: Callable[..., Array], *options: Any) -> Array:
+    def _ask(self, x: Any, answer: Callable[..., Array], *dt: float) -> Array:
         """`query`, in a single call of the machine if that can be done."""
-        problem, x, n, programs = self.problem, given, self.problem.domain.size, self._programs
-        if programs is not None and problem.traceable:
-            if type(x) is not np.ndarray or x.dtype.kind != "f":
-                x, batched = problem.domain.as_states(given)
-                x = x if batched else x[0]
-            if x.shape in ((n,), (1, n)):
-                key = answer.__name__, options, problem.revision
-                if key not in programs and len(programs) < MAX_PROGRAMS:
-                    programs[key] = self._trace(answer, options)
-                if (program := programs.get(key)) and (found := program(x.reshape(1, n))):
-                    return found[0] if x.ndim == 2 else found[0][0]
-        return query(problem, given, lambda x: answer(x, *options))
+        problem, n = self.problem, self.problem.domain.size
+        far = [dt[0] > self.survey.longest_hold] if dt else []
+        if type(x) is not np.ndarray or x.dtype.kind != "f":
+            x, batched = problem.domain.as_states(x)
+            x = x if batched else x[0]
+        signature = getattr(self.value_function, "signature", None)
+        if signature and problem.traceable and x.shape in ((n,), (1, n)):
+            key, now = (answer.__name__, *far), signature()
+            traced, program = self._programs.get(key, (None, None))
+            if traced != now:
+                self._programs[key] = now, (program := self._trace(answer, far))
+            if program and (found := program(x.reshape(1, n), *dt)) is not None:
+                return found if x.ndim == 2 else found[0]
+        return query(problem, x, lambda x: answer(x, *dt, *far), bool(dt))
 
-    def _trace(self, answer: Callable[..., Array], options: tuple) -> Program | None:
+    def _trace(self, answer: Callable[..., Array], far: list[bool]) -> Program | None:
         domain = self.problem.domain
-        with suppress(Untraceable):  # the sum makes it refuse a state that is not finite
-            return Program(
-                lambda x: (answer(domain.confine(x), *options), x.sum(1)), [(domain.size,)]
-            )
-        return None
+
+        def guarded(x: Array, *dt: Array) -> Array:
+            rarely(~(abs(x) < 1e300).all(1) | domain.beyond(x, domain.open))  # for `query` to name
+            return answer(domain.confine(x), *dt, *far)
+
+        try:
+            return Program(guarded, [(domain.size,), *[()] * len(far)])
+        except Untraceable:
+            return None

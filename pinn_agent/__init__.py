@@ -1,22 +1,17 @@
 """A neural network solver for the Hamilton-Jacobi-Bellman equation."""
 
-from pinn_agent.agent import HJBPINN
-from pinn_agent.schedulers import (
+from .agent import HJBPINN
+from .schedulers import (
     AdaptiveScheduler,
     FixedEpsilon,
     HybridScheduler,
     Iteration,
     NonAdaptiveScheduler,
 )
-from pinn_agent.settings import CollocationSettings, Settings
+from .settings import CollocationSettings, Settings
+from .tuning import Tuning
 
 __all__ = [
-    "HJBPINN",
-    "AdaptiveScheduler",
-    "CollocationSettings",
-    "FixedEpsilon",
-    "HybridScheduler",
-    "Iteration",
-    "NonAdaptiveScheduler",
-    "Settings",
+    *("HJBPINN", "Settings", "CollocationSettings", "Tuning", "Iteration"),
+    *("FixedEpsilon", "NonAdaptiveScheduler", "AdaptiveScheduler", "HybridScheduler"),
 ]

@@ -1,6 +1,5 @@
 """The solver as a stable-baselines3 algorithm."""
 
-import functools
 import os
 import sys
 import time
@@ -18,36 +17,39 @@ from stable_baselines3.common.logger import (
     TensorBoardOutputFormat,
 )
 from stable_baselines3.common.type_aliases import MaybeCallback
+from stable_baselines3.common.utils import get_system_info
 from threadpoolctl import threadpool_limits
 
 from ctrl_envs import GreedyController
+from ctrl_envs.analysis import Survey
+from ctrl_envs.common import positive, whole
 from ctrl_envs.common.atomic import replacing
-from ctrl_envs.common.checks import Array, ceilings, positive, whole
+from ctrl_envs.common.deadline import ceilings
 from ctrl_envs.common.progress import ProgressBar
 from ctrl_envs.drawing.maps import maps
-from ctrl_envs.envs.resolve import ProblemLike, as_env, as_problem
-from ctrl_envs.files.archive import File, intact, write_archive
-from ctrl_envs.files.identity import check_same, describe, read_agent
-from ctrl_envs.files.loader import loader
-from pinn_agent.devices import checked_device, faster_device
-from pinn_agent.integral.algorithm import IntegralTrainer
-from pinn_agent.networks.value import ValueNetwork
-from pinn_agent.pointwise.collocation import CollocationTrainer
-from pinn_agent.settings import choose_settings, from_json
-from pinn_agent.training.trainer import Trainer
+from ctrl_envs.envs import ProblemLike, as_env, as_problem
+from ctrl_envs.files import File, check_same, describe, intact, loader, read_agent, write_archive
+
+from .devices import checked_device, faster_device
+from .integral import IntegralTrainer
+from .migration import agent_from_1, renamed
+from .networks import ValueNetwork, Weights
+from .pointwise import CollocationTrainer
+from .settings import choose_settings, from_json
+from .training import Trainer
 
 KIND = "HJBPINN"
-TRAINERS: dict[str, type[Trainer]] = {
-    "integral": IntegralTrainer,
-    "collocation": CollocationTrainer,
-}
+TRAINERS: dict[str, Any] = {"integral": IntegralTrainer, "collocation": CollocationTrainer}
 MAPS_EVERY = 100  # rounds
+FOLLOW_EVERY = 8  # updates between the copies that callbacks see
+GRACE = 0.04  # of a time limit, by which the last validation may overrun it
 
 
 class HJBPINN(GreedyController, BaseAlgorithm):
     """Trains a network to the viscosity solution of the HJB equation, and acts greedily on it.
 
     Args:
+        policy: "MlpPolicy", as in stable-baselines3. It may be left out, and the env come first.
         env: An env id, an env or a `Problem`. Its f and r are used; it is never stepped.
         seed: Makes training repeatable. No global generator is read or changed.
         tensorboard_log: A folder for TensorBoard's logs.
@@ -58,10 +60,14 @@ class HJBPINN(GreedyController, BaseAlgorithm):
     """
 
     policy: ValueNetwork  # type: ignore[assignment]
+    _trainer: Any = None
+    _published: list[bytes] | None
+    _uncounted = 0
 
     def __init__(
         self,
-        env: ProblemLike,
+        policy: Any = None,
+        env: ProblemLike = None,
         *,
         seed: int | None = None,
         tensorboard_log: str | os.PathLike[str] | None = None,
@@ -69,9 +75,11 @@ class HJBPINN(GreedyController, BaseAlgorithm):
         device: torch.device | str = "auto",
         **settings: Any,
     ) -> None:
-        env = as_env(env)
-        self.problem = as_problem(env)
-        self.settings = choose_settings(self.problem.domain.size, settings)
+        if env is not None and policy not in (None, "MlpPolicy"):
+            raise ValueError(f'the only policy is "MlpPolicy", got {policy!r}; see network=')
+        env = as_env(policy if env is None else env)
+        self.survey = Survey(as_problem(env))
+        self.settings = choose_settings(self.survey.problem.domain.size, settings)
         BaseAlgorithm.__init__(
             self,
             policy=None,  # type: ignore[arg-type]
@@ -82,26 +90,47 @@ class HJBPINN(GreedyController, BaseAlgorithm):
             device=checked_device("cpu" if device == "auto" else device),
             seed=None if seed is None else whole("seed", seed, 0),
         )
-        self._auto = device == "auto"
+        self._identity = describe(env, self.survey)
+        if device == "auto":
+            self.device = faster_device(self._new_trainer)
         self._setup_model()
         self.set_random_seed(self.seed)
 
+    def _new_trainer(self, device: torch.device) -> Trainer:
+        return TRAINERS[self.settings.method](self.survey, self.settings, self.seed, device)
+
     def _setup_model(self) -> None:
-        settings, cpu = self.settings, torch.device("cpu")
-        GreedyController.__init__(self, self.problem, self._evaluate)
-        trainer = functools.partial(TRAINERS[settings.method], self.survey, settings, self.seed)
-        self.device = faster_device(trainer) if self._auto else self.device
-        self._trainer = trainer(self.device)
+        survey, tuning, self._trainer = (
+            self.survey,
+            self.settings.tuning,
+            self._new_trainer(self.device),
+        )
         # The acting copy is float64, so that an answer does not depend on the batch it came in.
-        self.policy = ValueNetwork(self.survey, settings, cpu, torch.float64)
-        self.policy.register_load_state_dict_post_hook(self._retrace)
-        self.policy.set_weights(self._trainer.network.weights())
+        self.policy = policy = ValueNetwork(survey, self.settings, "cpu", torch.float64)
+        policy.predict = GreedyController(survey, policy, tuning).predict  # type: ignore[assignment]
+        GreedyController.__init__(self, survey, policy, tuning)
+        self._publish(self._trainer.network)
 
-    def _retrace(self, *_: Any) -> None:
-        self._programs = {}
+    def _publish(self, source: ValueNetwork | Weights) -> None:
+        """Give the policy these weights, and note them, so as to know a user's changes to it."""
+        self._published = None
+        self.policy.set_weights(source) if isinstance(source, dict) else self.policy.follow(source)
+        self._published = self.policy.contents()
 
-    def _evaluate(self, x: Array) -> tuple[Array, Array]:
-        return self.policy.forward(x)
+    def _heed_policy(self) -> None:
+        """If the user has changed the policy's weights, training carries on from those."""
+        if self._published not in (None, now := self.policy.contents()):
+            self._trainer.adopt(self.policy.weights())
+            self._published = now
+
+    @property
+    def num_timesteps(self) -> int:
+        """Counted by the trainer, so that no interruption can come between the two."""
+        return self._uncounted + (self._trainer.checkpoint.updates if self._trainer else 0)
+
+    @num_timesteps.setter
+    def num_timesteps(self, count: int) -> None:
+        self._uncounted += count - self.num_timesteps
 
     @property
     def epsilon(self) -> float:
@@ -111,17 +140,17 @@ class HJBPINN(GreedyController, BaseAlgorithm):
     @property
     def simulated_steps(self) -> int:
         """How many steps of the dynamics the network has learned from."""
-        return self._trainer.samples
+        return self._trainer.checkpoint.samples
 
     @property
     def finished(self) -> bool:
         """Whether training has run its whole schedule, rather than stopping on a limit."""
-        return self._trainer.finished
+        return self._trainer.checkpoint.finished
 
     @property
     def converged(self) -> bool:
         """Whether it has, and V agrees with real runs. `check` is the fuller test."""
-        return self._trainer.converged
+        return self.finished and self._trainer.validator.gap <= self.settings.tuning.tolerance
 
     def learn(
         self,
@@ -150,9 +179,11 @@ class HJBPINN(GreedyController, BaseAlgorithm):
         trainer = self._trainer
         limit, deadline = ceilings(total_timesteps, time_limit)
         log_interval = None if log_interval is None else whole("log_interval", log_interval)
+        self.problem.verify()
+        self._heed_policy()
         if self.finished and limit:
             trainer.restart()
-        done = 0
+        began, done, rolling = trainer.checkpoint.updates, 0, False
         expected = trainer.updates_left if total_timesteps is None else int(limit)
         total_timesteps, callback = self._begin(
             expected, callback, reset_num_timesteps, tb_log_name
@@ -163,26 +194,41 @@ class HJBPINN(GreedyController, BaseAlgorithm):
             try:
                 callback.on_training_start(locals(), globals())
                 while not self.finished and done < limit and time.monotonic() < deadline:
-                    metrics = trainer.update()
-                    self._programs = None  # tracing after each update would not pay
-                    if not trainer.pending:
-                        self.policy.follow(trainer.current())
-                    self.num_timesteps, done = self.num_timesteps + 1, done + 1
+                    if not rolling:
+                        callback.on_rollout_start()
+                    rolling, metrics = True, trainer.update(deadline)
+                    if metrics is None:
+                        break
+                    if trainer.checkpoint.taken % FOLLOW_EVERY == 0:
+                        self._heed_policy()
+                        self._publish(trainer.current())
+                    done += 1
+                    callback.update_locals(locals())
+                    going = callback.on_step()
                     if metrics:
+                        rolling = False
+                        callback.on_rollout_end()
                         notes = {
                             "ε": metrics["train/epsilon"],
                             "return": metrics.get("validation/return"),
                         }
                         bar.show(done, int(min(trainer.updates_left, limit - done)), notes)
                         self._log(metrics, log_interval)
-                    callback.update_locals(locals())
-                    if not callback.on_step():
+                    if not going:
                         break
+                if rolling:
+                    callback.on_rollout_end()
                 bar.show(done, 0, {})
-            finally:  # also after Ctrl-C
-                self.policy.set_weights(trainer.result())
+            except BaseException:  # such as Ctrl-C
+                trainer.recover()
+                raise
+            finally:
+                self._heed_policy()
+                if trainer.checkpoint.updates > began or self._published is None:
+                    self._publish(trainer.result(deadline + GRACE * (time_limit or 0)))
         if log_interval:
-            self._record_maps()
+            if time.monotonic() < deadline:
+                self._record_maps()
             self.dump_logs()
         callback.on_training_end()
         self._warn_unless_converged()
@@ -242,10 +288,10 @@ class HJBPINN(GreedyController, BaseAlgorithm):
 
     def set_env(self, env: ProblemLike, force_reset: bool = True) -> None:
         """Move to another env of the same problem. Its dt, duration and starts may differ."""
-        env, state = as_env(env), self._state()
-        check_same(describe(self.env, self.survey), as_problem(env))
+        env, state = check_same(self._identity, as_env(env)), self._state()
+        self.survey = Survey(as_problem(env))
+        self._identity = describe(env, self.survey)
         super().set_env(env, force_reset)
-        self.problem = as_problem(env)
         self._setup_model()
         self._restore(state)
 
@@ -261,19 +307,18 @@ class HJBPINN(GreedyController, BaseAlgorithm):
             weights = {name: torch.as_tensor(v).numpy(force=True) for name, v in given.items()}
         else:
             weights = read_agent(load_path_or_dict, KIND, self.problem)[0]["policy"]
+        weights = renamed(weights)
         # A whole network goes with its own prior, or its lack of one.
         if not exact_match and self.policy.state_dict().keys() - weights.keys():
             weights = self.policy.weights() | weights
         self._trainer.adopt(weights)
-        self.policy.set_weights(weights)
+        self._publish(weights)
 
     def save(self, path: File) -> None:  # type: ignore[override]
         """Write the agent and the state of its training. A name with no suffix gets .zip."""
+        self.problem.verify(strict=False)
         arguments = {"seed": self.seed, "tensorboard_log": self.tensorboard_log}
-        contents = {
-            "problem": describe(self.env, self.survey),
-            "arguments": arguments | self.settings.to_json(),
-        }
+        contents = {"problem": self._identity, "arguments": arguments | self.settings.to_json()}
         write_archive(path, KIND, contents | self._state())
 
     def export(self, path: str | os.PathLike[str], dt: float | None = None) -> Path:
@@ -286,20 +331,23 @@ class HJBPINN(GreedyController, BaseAlgorithm):
         Args:
             dt: The control interval that it will run at, by default the problem's.
         """
-        from pinn_agent.export import to_onnx
+        from .export import export_path, to_onnx
 
-        path = Path(path) if Path(path).suffix else Path(path).with_suffix(".onnx")
+        path = export_path(path)
         contents = to_onnx(self, self.problem.dt if dt is None else positive("dt", dt))
         with replacing(path) as file:
             file.write(contents)
         return path
 
     @loader
-    def load(  # type: ignore[override]
+    def load(
         cls,
         path: File,
         env: ProblemLike | None = None,
         device: torch.device | str = "auto",
+        custom_objects: dict[str, Any] | None = None,
+        print_system_info: bool = False,
+        force_reset: bool = True,
         **arguments: Any,
     ) -> Self:
         """Read a saved agent. No code in the file is run.
@@ -309,10 +357,20 @@ class HJBPINN(GreedyController, BaseAlgorithm):
             env: Needed for your own `Problem`. It must be the problem that was solved, though
                 its dt, duration and starts may differ.
             device: For further training.
+            custom_objects: Like `arguments`, but what does not apply here is passed over.
+            print_system_info: Print the versions in use.
+            force_reset: It has no effect, since no episode is ever under way.
             arguments: Replace the saved ones, such as `tensorboard_log`.
         """
         saved, env = read_agent(path, KIND, env)
+        if print_system_info:
+            get_system_info()
         with intact(path):
+            saved = agent_from_1(saved) if saved["version"] == 1 else saved
+            for name, value in (custom_objects or {}).items():
+                # A rate of 0 is stable-baselines3's idiom for an agent that will only act.
+                if name in saved["arguments"] and (name, value) != ("learning_rate", 0):
+                    arguments.setdefault(name, value)
             keywords = from_json(saved["arguments"], arguments)
         agent = cls(env, device=device, **keywords)
         with intact(path):
@@ -320,14 +378,31 @@ class HJBPINN(GreedyController, BaseAlgorithm):
         agent.set_random_seed(arguments.get("seed"))
         return agent
 
+    def __getstate__(self) -> dict[str, Any]:
+        """With no open log, and no tensor, whose memory multiprocessing would share."""
+        built = "policy", "value_function", "_programs", "_trainer", "_logger", "_custom_logger"
+        return {k: v for k, v in vars(self).items() if k not in built} | {"saved": self._state()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        saved = state.pop("saved")
+        vars(self).update(state, _custom_logger=False)
+        self._setup_model()
+        self._restore(saved)
+
     def _state(self) -> dict[str, Any]:
+        self._heed_policy()
+        trainer = self._trainer.checkpoint._asdict()
         return {
             "policy": self.policy.weights(),
-            "trainer": self._trainer.state(),
+            "trainer": trainer,
             "num_timesteps": self.num_timesteps,
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self.policy.set_weights(state["policy"])
-        self._trainer.restore(state["trainer"])
+        """The policy needs nothing of the trainer's, and without that, training begins from it."""
+        self._publish(state["policy"])
+        if state.get("trainer"):
+            self._trainer.resume(state["trainer"])
+        else:
+            self._trainer.adopt(state["policy"])
         self.num_timesteps = state["num_timesteps"]

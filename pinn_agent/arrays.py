@@ -3,11 +3,14 @@
 On matrices this small NumPy is the faster of the two, because each call costs less.
 """
 
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 
 def view(tensor: torch.Tensor) -> Any:
@@ -24,3 +27,13 @@ def like(model: Any, array: Any) -> Any:
 
 def to_numpy(array: Any) -> Array:
     return array.numpy(force=True) if isinstance(array, torch.Tensor) else array
+
+
+def generator_for(model: Any, rng: np.random.Generator) -> Any:
+    """`rng`, or one with its `random` and `standard_normal` that makes tensors like `model`."""
+    if not isinstance(model, torch.Tensor):
+        return rng
+    generator = torch.Generator(model.device).manual_seed(int(rng.integers(2**63)))
+    how = {"generator": generator, "device": model.device, "dtype": model.dtype}
+    uniform, normal = (partial(draw, **how) for draw in (torch.rand, torch.randn))
+    return SimpleNamespace(random=uniform, standard_normal=normal)

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,9 +13,10 @@ import numpy as np
 from ctrl_envs import TASKS, ControlEnv, evaluate
 from ctrl_envs.common.atomic import check_writable
 from ctrl_envs.drawing.film import check_film, film
-from ctrl_envs.envs.resolve import recipe_of
-from ctrl_envs.files.archive import archive_path
-from pinn_agent.agent import HJBPINN
+from ctrl_envs.envs import recipe_of
+from ctrl_envs.files import archive_path, find_archive
+
+from .agent import HJBPINN
 
 
 def train(args: argparse.Namespace) -> None:
@@ -41,16 +43,25 @@ def score(args: argparse.Namespace) -> None:
 
 def record(args: argparse.Namespace) -> None:
     agent = HJBPINN.load(args.agent)
-    path = _destination(args.out, archive_path(args.agent).with_suffix(".gif"))
+    path = _beside(args.agent, args.out, ".gif")
     check_film(path, args.duration or agent.problem.duration)
     start = args.start or agent.problem.sample_starts(np.random.default_rng(args.seed), 1)
-    film(agent.problem, agent.simulate(start, args.duration, seed=args.seed), path)
+    run = agent.simulate(start, args.duration, seed=args.seed)
+    film(agent.problem, run.t, run.x, run.u, path)
     print(f"wrote {path}")
 
 
 def export(args: argparse.Namespace) -> None:
-    path = _destination(args.out, archive_path(args.agent).with_suffix(".onnx"))
+    path = _beside(args.agent, args.out, ".onnx")
     print(f"wrote {HJBPINN.load(args.agent).export(path, args.dt)}")
+
+
+def _beside(agent: Path, chosen: Path | None, suffix: str) -> Path:
+    """Where to write what is made from a saved agent."""
+    source = find_archive(agent)
+    if chosen and chosen.exists() and chosen.samefile(source):
+        raise ValueError(f"{chosen} is the saved agent itself, which would be lost")
+    return _destination(chosen, Path(str(source).removesuffix(".zip") + suffix))
 
 
 def _destination(chosen: Path | None, default: Path) -> Path:
@@ -67,7 +78,7 @@ def _option(text: str) -> tuple[str, Any]:
             f"expected NAME=VALUE, such as dt=0.01 or continuous=true, got {text!r}"
         )
     try:
-        return name, json.loads(value)
+        return name, json.loads(value.lower() if value in ("True", "False") else value)
     except ValueError:  # a plain word, which the task will validator
         return name, value
 
@@ -79,6 +90,7 @@ def parser() -> argparse.ArgumentParser:
     def command(name: str, run: Any, summary: str, seeds: str = "") -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary)
         sub.set_defaults(run=run)
+        sub._negative_number_matcher = re.compile(r"-\.?\d")  # or -1e-3 would pass for an option
         if seeds:
             sub.add_argument("--seed", type=int, default=0, help=f"seeds {seeds} (default: 0)")
         if run is not train:

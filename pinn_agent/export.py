@@ -1,20 +1,21 @@
 """The controller as an ONNX graph, which runs without this package."""
 
 import json
+import os
 import warnings
 from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from ctrl_envs import GreedyController
-from ctrl_envs.common.checks import Array
-from ctrl_envs.compiler import Program, Untraceable
-from ctrl_envs.compiler.layers import Operand, layered
-from ctrl_envs.compiler.tape import COMPARISONS
-from ctrl_envs.problem.controls import FiniteControls
+from ctrl_envs.common import Array
+from ctrl_envs.compiler import COMPARISONS, Operand, Program, Untraceable, layered
+from ctrl_envs.control import Policy
+from ctrl_envs.problem import FiniteControls
 
 OPSET, IR_VERSION = 17, 8  # old enough for the runtimes on small devices
 OPERATORS = {
@@ -32,30 +33,42 @@ OPERATORS = {
 Output = tuple[str, tuple[int, ...], type]
 
 
-def to_onnx(controller: GreedyController, dt: float) -> bytes:
+def export_path(path: str | os.PathLike[str]) -> Path:
+    """The suffix picks the format. A name with none, such as run_0.5, gets .onnx."""
+    if not (suffix := Path(path).suffix)[1:2].isalpha():
+        return Path(f"{os.fspath(path)}.onnx")
+    if suffix.lower() != ".onnx":
+        raise ValueError(f"the only format to export is .onnx, but {path} ends in {suffix}")
+    return Path(path)
+
+
+def to_onnx(policy: Policy, dt: float) -> bytes:
     """If the controller cannot be traced, this warns, and holds only V and ∇V."""
-    problem, controls = controller.problem, controller.problem.control_set
-    n, m = problem.domain.size, controls.size
+    problem, domain, controls = policy.problem, policy.problem.domain, policy.problem.control_set
+    n, m, finite = domain.size, controls.size, isinstance(controls, FiniteControls)
     outputs: list[Output] = [("value", (), np.float32), ("gradient", (n,), np.float32)]
-    notes: dict[str, Any] = {"states": problem.names, "dt": dt}
+    notes: dict[str, Any] = {"states": problem.names, "controls": problem.control_names, "dt": dt}
 
-    def value(x: Array) -> tuple[Array, ...]:
-        return tuple(problem.sign * a for a in controller.value_function(problem.domain.confine(x)))
-
-    def whole(x: Array) -> tuple[Array, ...]:
-        u = controller.act(x := problem.domain.confine(x), dt)
-        return controls.encode(u), u, problem.sign * controller.value_in_box(x), value(x)[1]
+    def answers(x: Array, acting: bool) -> tuple[Array, ...]:
+        """Where the agent would raise, they are NaN, or for an index, -1."""
+        sound, y = (abs(x) < 1e300).all(1), domain.confine(x)
+        (v, gradient), known = policy.value_function(y), sound & ~domain.beyond(x, domain.open)
+        v = policy.value_at(y) if acting else v
+        parts: Any = [(known, problem.sign * v, np.nan), (known, problem.sign * gradient, np.nan)]
+        if acting:
+            u = policy.act(y, dt)
+            parts[:0] = (sound, controls.encode(u), -1 if finite else np.nan), (sound, u, np.nan)
+        return tuple(np.where(ok, answer.T, fault).T for ok, answer, fault in parts)
 
     try:
-        problem.recheck()
         if not problem.traceable:
             raise Untraceable(problem.objection)
-        program = Program(whole, [(n,)])
-        shape = () if isinstance(controls, FiniteControls) else (m,)
+        program = Program(partial(answers, acting=True), [(n,)], thorough=True)
+        shape = () if finite else (m,)
         outputs[:0] = ("action", shape, controls.dtype), ("control", (m,), np.float32)
     except Untraceable as reason:
         try:
-            program = Program(value, [(n,)])
+            program = Program(partial(answers, acting=False), [(n,)])
         except Untraceable as error:
             raise ValueError(f"the network cannot be exported: {error}") from error
         notes["no action"] = text = f"the problem cannot be traced: {reason}"
@@ -72,7 +85,8 @@ class Graph:
     def __init__(self, program: Program) -> None:
         self.nodes: list[Any] = []
         self.weights: list[Any] = []
-        self.size, (constants, layers, self.results) = len(program.inputs), layered(program)
+        self.size = len(program.inputs)
+        constants, layers, self.results = layered(program.tape, program.inputs, program.results)
         x = self.add("Transpose", self.cast("state", np.float64))
         batch = self.add("Shape", x, start=1)
         self.arrays = [x, self.add("Expand", constants, batch)]
@@ -80,18 +94,23 @@ class Graph:
             inputs: list[Any] = [*([] if matrix is None else [matrix]), *map(self.read, operands)]
             if operation == "where":
                 inputs[0] = self.cast(inputs[0], bool)
-            elif operation == "atan":  # onnxruntime has it in single precision only
+            elif operation == "cos":  # older runtimes have only the sine in double precision
+                operation, inputs = "sin", [self.add("Add", inputs[0], np.array(np.pi / 2))]
+            elif operation == "floor":  # nor this
+                nearest = self.add("Round", inputs[0])
+                over = self.cast(self.add("Less", inputs[0], nearest), np.float64)
+                operation, inputs = "subtract", [nearest, over]
+            elif operation == "atan":  # and none has this
                 inputs[0] = self.cast(inputs[0], np.float32)
             how: dict[str, Any] = {"fmod": 1} if operation == "fmod" else {}
             y = self.add(OPERATORS.get(operation, operation.capitalize()), *inputs, **how)
-            self.arrays.append(
-                self.cast(y, np.float64) if operation in ("atan", *COMPARISONS) else y
-            )
+            widened = operation in ("atan", *COMPARISONS)
+            self.arrays.append(self.cast(y, np.float64) if widened else y)
 
     def add(self, operator: str, *inputs: str | Array, name: str = "", **attributes: Any) -> str:
         names = [a if isinstance(a, str) else self.store(a) for a in inputs]
         name = name or f"node{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, names, [name], **attributes))
+        self.nodes.append(helper.make_node(operator, names, [name], name, **attributes))
         return name
 
     def store(self, array: Array) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ctrl_envs.common.checks import not_negative, positive, whole
+from ctrl_envs.common import Fraction, NotNegative, Positive, Record
 
 
 class Iteration(NamedTuple):
@@ -29,47 +29,38 @@ Scheduler = Callable[[Sequence[Iteration]], float]
 
 
 @dataclass(frozen=True)
-class FixedEpsilon:
+class FixedEpsilon(Record):
     """ε never changes, so V is the solution of the viscous equation."""
 
-    epsilon: float
-
-    def __post_init__(self) -> None:
-        _check(self, epsilon=not_negative)
+    epsilon: NotNegative
 
     def __call__(self, history: Sequence[Iteration]) -> float:
         return self.epsilon
 
 
 @dataclass(frozen=True)
-class NonAdaptiveScheduler:
+class NonAdaptiveScheduler(Record):
     """Equation 12: from `start` (ε₀), multiply ε by `factor` (k_ε) `every` N_u iterations."""
 
-    start: float = 1.0
-    factor: float = 0.1
+    start: Positive = 1.0
+    factor: Fraction = 0.1
     every: int = 10
-
-    def __post_init__(self) -> None:
-        _check(self, start=positive, factor=_fraction, every=whole)
 
     def __call__(self, history: Sequence[Iteration]) -> float:
         return self.start * self.factor ** (len(history) // self.every)
 
 
 @dataclass(frozen=True)
-class AdaptiveScheduler:
+class AdaptiveScheduler(Record):
     """Equation 13: lower ε once the loss has not improved for `patience` (n_ε) iterations.
 
     If δ did not itself fall by `factor` (k_ε) in the last one, ε is multiplied by that factor and
     divided by δ's growth. `start` is ε₀.
     """
 
-    start: float = 1.0
-    factor: float = 0.99
+    start: Positive = 1.0
+    factor: Fraction = 0.99
     patience: int = 1
-
-    def __post_init__(self) -> None:
-        _check(self, start=positive, factor=_fraction, patience=whole)
 
     def __call__(self, history: Sequence[Iteration]) -> float:
         if len(history) <= self.patience:
@@ -82,22 +73,18 @@ class AdaptiveScheduler:
 
 
 @dataclass(frozen=True)
-class HybridScheduler:
+class HybridScheduler(Record):
     """The non-adaptive rule for `updates` (N_ε) changes of ε, then the adaptive one.
 
     The defaults are the paper's Table 2.
     """
 
-    start: float = 1.0
-    factor: float = 0.1
+    start: Positive = 1.0
+    factor: Fraction = 0.1
     every: int = 10
     updates: int = 5
-    adaptive_factor: float = 0.99
+    adaptive_factor: Fraction = 0.99
     patience: int = 1
-
-    def __post_init__(self) -> None:
-        _check(self, start=positive, factor=_fraction, adaptive_factor=_fraction)
-        _check(self, every=whole, updates=whole, patience=whole)
 
     def __call__(self, history: Sequence[Iteration]) -> float:
         if len(history) <= self.updates * self.every:
@@ -105,18 +92,5 @@ class HybridScheduler:
         return AdaptiveScheduler(self.start, self.adaptive_factor, self.patience)(history)
 
 
-BUILT_IN = {
-    cls.__name__: cls
-    for cls in (FixedEpsilon, NonAdaptiveScheduler, AdaptiveScheduler, HybridScheduler)
-}
-
-
-def _check(scheduler: object, **rules: Callable[[str, float], float]) -> None:
-    for name, rule in rules.items():
-        object.__setattr__(scheduler, name, rule(name, getattr(scheduler, name)))
-
-
-def _fraction(name: str, value: float) -> float:
-    if positive(name, value) >= 1:
-        raise ValueError(f"{name} must lie between 0 and 1, got {value!r}")
-    return float(value)
+RULES = FixedEpsilon, NonAdaptiveScheduler, AdaptiveScheduler, HybridScheduler
+BUILT_IN = {rule.__name__: rule for rule in RULES}

@@ -1,14 +1,16 @@
 """The few choices that are the user's. Everything else derives from the problem."""
 
 import math
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from numbers import Real
 from typing import Any
 
 from torch import nn
 
-from ctrl_envs.common.checks import configure, not_negative, positive, whole
-from pinn_agent.schedulers import BUILT_IN, FixedEpsilon, HybridScheduler, Scheduler
+from ctrl_envs.common import NotNegative, Positive, Record, configure
+
+from .schedulers import BUILT_IN, FixedEpsilon, HybridScheduler, Scheduler
+from .tuning import Tuning
 
 LIMITS = {"width": 1024, "depth": 16, "samples": 10**7, "batch_size": 10**4}
 NETWORKS = ("mlp", "fourier")
@@ -16,7 +18,7 @@ OWN = "your own"  # stands in a saved file for what only code can describe
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(Record):
     """The settings of the default method.
 
     Attributes:
@@ -26,6 +28,7 @@ class Settings:
         width: Units in each hidden layer. By default it grows with the number of states.
         depth: Hidden layers, of which the Fourier features are one.
         learning_rate: At its peak.
+        tuning: The method's constants.
     """
 
     method: str = "integral"
@@ -33,20 +36,18 @@ class Settings:
     network: str | nn.Module = "mlp"
     width: int = 64
     depth: int = 4
-    learning_rate: float = 6e-3
+    learning_rate: Positive = 6e-3
+    tuning: Tuning = Tuning()  # noqa: RUF009 (it is frozen)
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            name, value = field.name, getattr(self, field.name)
-            if field.type is int:
-                value = whole(name, value, 1 if name == "iterations" else 2)
-                if value > LIMITS.get(name, math.inf):
-                    raise ValueError(f"{name} is limited to {LIMITS[name]}, got {value}")
-            elif field.type is float:
-                value = (positive if name == "learning_rate" else not_negative)(name, value)
-            elif name == "epsilon" and isinstance(value, Real):
-                value = FixedEpsilon(value)  # type: ignore[arg-type]
-            object.__setattr__(self, name, value)
+        super().__post_init__()
+        for name, most in LIMITS.items():
+            if not 2 <= (value := getattr(self, name, 2)) <= most:
+                raise ValueError(f"{name} is limited to the range 2 to {most}, got {value}")
+        if isinstance(self.epsilon, Real):
+            object.__setattr__(self, "epsilon", FixedEpsilon(self.epsilon))
+        if not isinstance(self.tuning, Tuning):
+            raise TypeError(f"tuning must be a Tuning, got {self.tuning!r}")
         if isinstance(self.epsilon, type) or not (self.epsilon is None or callable(self.epsilon)):
             raise TypeError(
                 f"epsilon must be a number or a scheduler such as HybridScheduler(), "
@@ -61,6 +62,7 @@ class Settings:
         saved, kind = dict(vars(self)), type(self.epsilon)
         if kind in BUILT_IN.values():
             saved["epsilon"] = {"rule": kind.__name__, **asdict(saved["epsilon"])}
+        saved["tuning"] = dict(vars(self.tuning).items() - vars(Tuning()).items())
         return {name: OWN if callable(value) else value for name, value in saved.items()}
 
 
@@ -81,12 +83,12 @@ class CollocationSettings(Settings):
     network: str | nn.Module = "fourier"
     width: int = 100
     depth: int = 3
-    learning_rate: float = 8.5e-4
+    learning_rate: Positive = 8.5e-4
     iterations: int = 300
     samples: int = 10_000
     batch_size: int = 100
-    boundary_weight: float = 0.1
-    regulariser_weight: float = 1e-3
+    boundary_weight: NotNegative = 0.1
+    regulariser_weight: NotNegative = 1e-3
 
 
 METHODS = {"integral": Settings, "collocation": CollocationSettings}
@@ -105,7 +107,7 @@ def choose_settings(states: int, given: dict[str, Any]) -> Settings:
 
 def from_json(saved: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     """The keywords that rebuild a saved agent, with `given` replacing any of them."""
-    arguments = saved | given
+    arguments = saved | {"tuning": Tuning(**saved["tuning"])} | given
     if missing := [name for name in ("network", "epsilon") if arguments[name] == OWN]:
         raise ValueError(
             f"it was trained with your own {missing[0]}, whose code is never saved; "

@@ -3,6 +3,8 @@
 import numpy as np
 
 from ctrl_envs import Interval, Problem
+from ctrl_envs.numerics import Form
+from ctrl_envs.problem.controls import control_set
 
 
 def line(edge="wall", **changes):
@@ -15,6 +17,28 @@ def line(edge="wall", **changes):
         "discount_rate": 1,
     }
     return Problem(**parts | changes)
+
+
+def lq(**changes):
+    """dx/dt = u on [-1, 1], at a cost of x² + u². V is lq_gain() x²."""
+    parts = {
+        "dynamics": lambda x, u: u,
+        "cost": lambda x, u: x[:, 0] ** 2 + u[:, 0] ** 2,
+        "states": [Interval(-1, 1)],
+        "controls": [Interval(-2, 2)],
+        "discount_rate": 0.5,
+    }
+    return Problem(**parts | changes)
+
+
+def lq_gain(effort=1):
+    """The P of V = Px², when u² costs this much: the root of P² / effort + ρP = 1."""
+    return effort * (np.sqrt(0.25 + 4 / effort) - 0.5) / 2
+
+
+def maximise(score, axes, kind="general"):
+    """For one state that does not matter."""
+    return control_set(axes).maximise(lambda x, u: score(u), Form(kind), np.zeros((1, 1)))
 
 
 class Constant:

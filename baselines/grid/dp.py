@@ -14,12 +14,11 @@ from baselines.grid.scheme import Scheme, control_count, corner_count
 from baselines.grid.table import Table, bytes_needed
 from baselines.memory import check_memory
 from ctrl_envs import GreedyController
-from ctrl_envs.common.checks import Array, ceilings, finite_array, positive, whole
+from ctrl_envs.common import Array, finite_array, positive, whole
+from ctrl_envs.common.deadline import ceilings
 from ctrl_envs.common.progress import ProgressBar
-from ctrl_envs.envs.resolve import ProblemLike, as_env, as_problem
-from ctrl_envs.files.archive import File, intact, write_archive
-from ctrl_envs.files.identity import describe, read_agent
-from ctrl_envs.files.loader import loader
+from ctrl_envs.envs import ProblemLike, as_env, as_problem
+from ctrl_envs.files import File, describe, intact, loader, read_agent, write_archive
 
 KIND = "GridDP"
 TRANSITIONS = 10_000_000  # that the default `control_points` tries to stay within
@@ -35,9 +34,9 @@ class GridDP(GreedyController):
         nodes: On each axis: one count, or one for each. By default about 200 in two dimensions
             and 32 in four, and more for a small goal.
         tolerance: Stop once V is provably this close to the scheme's exact solution on this
-            grid. By default, 1e-4 of V's range.
-        control_points: How many values of each continuous control the scheme tries. By default
-            this grows with the grid. Acting always searches the whole interval.
+            grid. By default, 1e-4 of V's range, or less if a penalty sets that.
+        control_points: How many values of each continuous control the scheme tries at every
+            node, besides the node's own greedy control. By default this grows with the grid.
 
     Attributes:
         converged: Whether the tolerance has been met.
@@ -56,6 +55,7 @@ class GridDP(GreedyController):
     ) -> None:
         self.env = as_env(env)
         super().__init__(as_problem(self.env), self._interpolate)
+        self._identity = describe(self.env, self.survey)
         self.observation_space = self.problem.domain.space()
         self.action_space = self.problem.control_set.space()
         # Noise smooths V and makes each transition several, which only a line can well afford.
@@ -103,11 +103,11 @@ class GridDP(GreedyController):
             time_limit: A ceiling in seconds.
         """
         limit, deadline = ceilings(total_timesteps, time_limit)
+        self.problem.verify()
         if self.converged:
             return self
         if self._table is None:
             self._check_memory()
-            self.scheme.problem.recheck()
             self._table = Table(self.scheme)
         with ProgressBar(progress_bar, None, "sweep") as bar:
             if self._table.build(deadline):
@@ -123,10 +123,10 @@ class GridDP(GreedyController):
             )
         return self
 
-    def act(self, x: Array, dt: float | None = None) -> Array:
+    def act(self, x: Array, dt: float, far: bool | None = None) -> Array:
         if self.scheme.smooth:  # then differences give ∇V better than interpolation gives V
-            return super().act(x, dt)
-        return self.scheme.policy(self._values, x, dt or self.problem.dt)
+            return super().act(x, dt, far)
+        return self.scheme.policy(self._values, x, dt)
 
     def _iterate(self, table: Table, limit: int, deadline: float, bar: ProgressBar) -> None:
         v = np.stack([self._values] * 2)
@@ -141,6 +141,11 @@ class GridDP(GreedyController):
                 stop = done == limit or time.monotonic() >= deadline
                 if stop or self.sweeps % CHECK_EVERY == 0:
                     self.error_bound = table.error_bound(v, pool)
+                    if self.error_bound <= self._tolerance() and table.refinements:
+                        if not table.refine(v[0], deadline):
+                            self.error_bound = math.inf
+                            return
+                        self.error_bound, change = table.error_bound(v, pool), math.inf
                     self.converged = bool(self.error_bound <= self._tolerance())
                     bar.show(done, None, {"error bound": self.error_bound})
                     stalled = change <= 1e-15 * abs(v[0]).max()  # rounding allows no better
@@ -148,8 +153,10 @@ class GridDP(GreedyController):
                         return
 
     def _tolerance(self) -> float:
-        floor = 100 * self.survey.rounding  # for a V that is constant
-        return self.tolerance or float(max(1e-4 * np.ptp(self._values), floor))
+        # A penalty can set V's range, and says nothing of what the better states need.
+        top, upper, lowest = np.quantile(self._values[:: self.mesh.size // 4096 + 1], [1, 0.75, 0])
+        span = np.clip(1000 * (top - upper), 1e-5 * (top - lowest), top - lowest)
+        return self.tolerance or float(max(1e-4 * span, 100 * self.survey.rounding))
 
     def _interpolate(self, x: Array) -> tuple[Array, Array]:
         return self.mesh.interpolate(self._values, x)
@@ -160,6 +167,7 @@ class GridDP(GreedyController):
 
     def save(self, path: File) -> None:
         """Write V and the settings. A name with no suffix gets .zip."""
+        self.problem.verify(strict=False)
         arguments = {
             "nodes": self.mesh.shape,
             "tolerance": self.tolerance,
@@ -167,7 +175,7 @@ class GridDP(GreedyController):
         }
         progress = np.array([self.converged, self.error_bound, self.sweeps])  # JSON has no infinity
         contents = {"arguments": arguments, "values": self._values, "progress": progress}
-        write_archive(path, KIND, {"problem": describe(self.env, self.survey), **contents})
+        write_archive(path, KIND, {"problem": self._identity, **contents})
 
     @loader
     def load(cls, path: File, env: ProblemLike | None = None) -> Self:

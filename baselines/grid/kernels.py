@@ -5,7 +5,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 from ctrl_envs.common.jit import kernel
 
 
@@ -60,7 +60,7 @@ def sweep(
         i = np.uint64(node)  # unsigned indices spare numba its check for negative ones
         here, best = v[i], -np.inf
         for k in range(vertices.shape[1]):
-            advantage = _advantage(v, vertices, weights, gains, leaks, i, k)
+            advantage = _advantage(v, here, vertices, weights, gains, leaks, i, k)
             best = max(best, advantage * scales[i, k])
         if update:
             v[i] = here + best
@@ -69,13 +69,15 @@ def sweep(
 
 
 @kernel
-def choose(v: Array, vertices: Array, weights: Array, gains: Array, leaks: Array) -> Array:
-    """Each node's control with the highest advantage."""
+def choose(
+    v: Array, first: int, vertices: Array, weights: Array, gains: Array, leaks: Array
+) -> Array:
+    """The control with the highest advantage at each of some nodes, from `first` on."""
     choices = np.zeros(len(vertices), np.intp)
     for i in range(len(vertices)):
         best = -np.inf
         for k in range(vertices.shape[1]):
-            advantage = _advantage(v, vertices, weights, gains, leaks, i, k)
+            advantage = _advantage(v, v[first + i], vertices, weights, gains, leaks, i, k)
             if advantage > best:
                 best, choices[i] = advantage, k
     return choices
@@ -83,13 +85,13 @@ def choose(v: Array, vertices: Array, weights: Array, gains: Array, leaks: Array
 
 @numba.njit(inline="always")
 def _advantage(
-    v: Array, vertices: Array, weights: Array, gains: Array, leaks: Array, i: Any, k: int
+    v: Array, here: float, vertices: Any, weights: Any, gains: Any, leaks: Any, i: Any, k: int
 ) -> float:
     """Q - V = gain - leak · V + Σ weight · (V at the vertex - V), for node i and control k.
 
     Written in differences, float32 weights lose nothing however large V is.
     """
-    advantage = gains[i, k] - leaks[i, k] * v[i]
+    advantage = gains[i, k] - leaks[i, k] * here
     for j in range(vertices.shape[2]):
-        advantage += weights[i, k, j] * (v[vertices[i, k, j]] - v[i])
+        advantage += weights[i, k, j] * (v[vertices[i, k, j]] - here)
     return advantage

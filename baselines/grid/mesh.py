@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from baselines.grid.kernels import locate
-from ctrl_envs.common.checks import Array, whole
-from ctrl_envs.problem.domain import Domain
+from ctrl_envs.common import Array, whole
+from ctrl_envs.problem import Domain
 
 
 class Mesh:

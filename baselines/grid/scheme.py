@@ -17,22 +17,24 @@ from typing import NamedTuple
 import numpy as np
 
 from baselines.grid.mesh import Mesh
-from ctrl_envs import Problem
-from ctrl_envs.analysis.survey import Survey
-from ctrl_envs.common.checks import Array
+from ctrl_envs.analysis import Survey
+from ctrl_envs.common import Array
 from ctrl_envs.compiler import fused
-from ctrl_envs.dynamics.landing import land
-from ctrl_envs.dynamics.transition import MIDPOINT, Step, drift, step
-from ctrl_envs.problem.controls import FiniteControls, on_pairs
+from ctrl_envs.control import greedy, jet_of
+from ctrl_envs.dynamics import Backup, Method, Noise, step
+from ctrl_envs.numerics import Form
+from ctrl_envs.problem import FiniteControls, Problem
 
 LEAST_DISCOUNT = 1e-5  # in the time that crossing half the box takes
 REACH = 3.0  # cells crossed in a step: fewer blur V more, and more hold the control too long
 
 
 def control_count(problem: Problem, points: int) -> int:
-    """How many controls a `Scheme` would try, found without listing them."""
+    """How many controls a `Scheme` would try at a node, found without listing them."""
     controls = problem.control_set
-    return len(controls.table) if isinstance(controls, FiniteControls) else points**controls.size
+    return (
+        len(controls.table) if isinstance(controls, FiniteControls) else points**controls.size + 1
+    )
 
 
 def corner_count(problem: Problem) -> int:
@@ -58,6 +60,8 @@ class Scheme:
             self.controls = controls.table
         else:
             ticks = np.linspace(controls.low, controls.high, points).T
+            for j in np.flatnonzero((controls.low < 0) & (controls.high > 0) & (points > 2)):
+                ticks[j, 1 + abs(ticks[j, 1:-1]).argmin()] = 0  # where a cost of effort has a kink
             self.controls = np.array(list(itertools.product(*ticks)))
         # The bound on the error needs some discount. This little changes V by far less than a cell.
         self.rho = max(self.problem.discount_rate, LEAST_DISCOUNT * survey.speed)
@@ -87,7 +91,7 @@ class Scheme:
         if problem.diffusion:  # a move that overshoots a boundary would have the wrong variance
             room = np.maximum(problem.domain.clearance(x).min(0), spacing)
             for region in problem.regions:
-                distance = abs(region(x) / region.normal(x)[1])[:, None] * problem.domain.half
+                distance = abs(region.distance(x)[0])[:, None] * problem.domain.half
                 room = np.minimum(room, np.maximum(distance, spacing))
             variance = (problem.sigma(xs, us) ** 2).max(2).reshape(len(x), k, -1).max(1)
             tau = 1 / np.maximum(1 / tau, (problem.noises * variance / room**2).max(1))
@@ -97,17 +101,14 @@ class Scheme:
         return tau
 
     def transition(self, x: Array, u: Array, tau: Array) -> Transition:
-        moves, outcomes = _moves(self.problem, x, u, tau), []
-        for move in moves:
-            leak = np.where(move.landing.ended, 1, -np.expm1(-self.rho * tau))
-            vertices, weights = self.mesh.simplices(move.landing.x)
-            outcomes.append(
-                (move.discounted(self.rho), leak, vertices, weights * (1 - leak)[:, None])
-            )
+        moves, outcomes = _moves(self.problem, x, u, tau, self.rho), []
+        for (gain, leak), y, _ in moves:
+            vertices, weights = self.mesh.simplices(y)
+            outcomes.append((gain, leak, vertices, weights * (1 - leak)[:, None]))
         if len(moves) == 1:
             return Transition(*outcomes[0])
         # A move that an ending cuts short is the likelier for it, or the noise would gain a mean.
-        odds = 1 / np.maximum([move.landing.share for move in moves], 1e-9)
+        odds = 1 / np.maximum([share for *_, share in moves], 1e-9)
         odds /= odds.sum(0)
         gains, leaks, corners, shares = zip(*outcomes, strict=True)
         shares = odds[..., None] * shares
@@ -125,17 +126,21 @@ class Scheme:
             gain, _, vertices, weights = self.transition(x, u, tau)
             return gain + np.einsum("ij,ij->i", values[vertices], weights)
 
-        objective = on_pairs(q, x, np.maximum(self.durations(x), dt))
-        return self.problem.control_set.maximise(objective, len(x))[0]
+        tau = np.maximum(self.durations(x), dt)
+        return self.problem.control_set.maximise(q, Form(), x, tau)[0]
+
+    def greedy(self, values: Array, x: Array, tau: Array) -> Array:
+        """The control that V's gradient calls for, which no list of controls need come near."""
+        value, problem = functools.partial(self.mesh.interpolate, values), self.problem
+        return greedy(problem, x, jet_of(problem, value, x), tau)[0]
 
 
 @fused
-def _moves(problem: Problem, x: Array, u: Array, tau: Array) -> tuple[Step, ...]:
-    """The outcomes of holding u for a time τ."""
-    if not problem.diffusion:
-        return (step(problem, x, u, tau, MIDPOINT),)
-    free, rate = drift(problem, x, u, tau, MIDPOINT)
-    shocks = np.moveaxis(problem.sigma(x, u), 2, 0) * np.sqrt(problem.noises * tau)[:, None]
-    return tuple(
-        Step(land(problem, x, free + shock), rate, tau, shock) for shock in (*shocks, *-shocks)
-    )
+def _moves(
+    problem: Problem, x: Array, u: Array, tau: Array, rho: float
+) -> tuple[tuple[Backup, Array, Array], ...]:
+    """For each outcome of holding u for a time τ: its backup, its end, and its share of τ."""
+    k = problem.noises
+    noises = [Noise(row[None], None) for row in k**0.5 * np.vstack([np.eye(k), -np.eye(k)])]
+    moves = [step(problem, x, u, tau, Method.MIDPOINT, noise) for noise in noises or [None]]  # type: ignore[list-item]
+    return tuple((move.backup(rho), *move.landing[:2]) for move in moves)

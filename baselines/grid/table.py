@@ -3,6 +3,7 @@
 import itertools
 import math
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numba
@@ -11,9 +12,11 @@ import numpy as np
 from baselines.grid.kernels import choose, sweep
 from baselines.grid.mesh import Mesh
 from baselines.grid.scheme import Scheme, corner_count
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
+from ctrl_envs.problem import FiniteControls
 
 CHUNK = 8192  # transitions built at a time
+REFINEMENTS = 12  # at most. Each is a step of Newton's method, and two or three are usual.
 BLOCKS = 8  # fixed, so that the result does not depend on the number of threads
 
 
@@ -23,11 +26,21 @@ def bytes_needed(mesh: Mesh, controls: int, corners: int) -> int:
 
 
 class Table:
-    """The finite MDP. Its arrays have leading axes (nodes, controls)."""
+    """The finite MDP. Its arrays have leading axes (nodes, controls).
+
+    Continuous controls have one more column, for each node's own. That is policy iteration on the
+    whole of U: `refine` improves the column, and sweeps then solve the MDP again.
+    """
 
     def __init__(self, scheme: Scheme) -> None:
         self.scheme, self.controls, mesh = scheme, scheme.controls, scheme.mesh
+        self.refinements = (
+            0 if isinstance(scheme.problem.control_set, FiniteControls) else REFINEMENTS
+        )
+        if self.refinements:
+            self.controls = np.vstack([self.controls, self.controls[:1]])
         shape, corners = (mesh.size, len(self.controls)), corner_count(scheme.problem)
+        self.durations = np.empty(mesh.size if self.refinements else 0)
         self.vertices = np.empty((*shape, corners), np.uint32)
         self.weights = np.empty((*shape, corners), np.float32)  # λ, discounted
         self.gains = np.empty(shape)
@@ -36,44 +49,69 @@ class Table:
         ends = np.linspace(0, mesh.size, BLOCKS + 1).astype(int).tolist()
         self.blocks = list(itertools.pairwise(ends))
         self.threads = min(numba.config.NUMBA_NUM_THREADS, BLOCKS)  # type: ignore[attr-defined]
-        self._filled = 0  # nodes
+        self._filled = self._refined = 0  # nodes
 
     def build(self, deadline: float = math.inf) -> bool:
         """Fill in transitions until all are done or the deadline has passed, and say which."""
-        stride = math.ceil(CHUNK / len(self.controls))
-        for low, high in self.blocks:
-            while self._filled < high:
-                stop = min(self._filled + stride, high)
-                self._fill(self._filled, stop, low, high)
-                self._filled = stop
-                if time.monotonic() >= deadline:
-                    return False
+        scheme, k = self.scheme, len(self.controls)
+        for rows in self._chunks(self._filled, math.ceil(CHUNK / k)):
+            x = scheme.mesh.states(rows.start, rows.stop)
+            tau, u = scheme.durations(x), np.tile(self.controls, (len(x), 1))
+            if self.refinements:
+                self.durations[rows] = tau
+            entries = self._entries(rows, x.T.repeat(k, 1).T, u, tau.repeat(k))
+            for array, values in zip(self._arrays, entries, strict=True):
+                array[rows] = values.reshape(array[rows].shape)
+            self._filled = rows.stop
+            if time.monotonic() >= deadline:
+                return False
         return True
 
-    def _fill(self, start: int, stop: int, low: int, high: int) -> None:
-        scheme, mesh, k = self.scheme, self.scheme.mesh, len(self.controls)
-        rows, x = slice(start, stop), mesh.states(start, stop)
-        u, tau = np.tile(self.controls, (len(x), 1)), scheme.durations(x).repeat(k)
-        gain, leak, vertices, weights = scheme.transition(x.T.repeat(k, 1).T, u, tau)
+    def refine(self, v: Array, deadline: float = math.inf) -> bool:
+        """Likewise, give each node its greedy control, unless its present one does better."""
+        both = np.append(v, v)
+        for rows in self._chunks(self._refined, CHUNK):
+            x, tau = self.scheme.mesh.states(rows.start, rows.stop), self.durations[rows]
+            new = self._entries(rows, x, self.scheme.greedy(v, x, tau), tau)
+            old = [array[rows, -1] for array in self._arrays]
+            pairs = (
+                np.stack([a, b.astype(a.dtype)], 1) for a, b in zip(old[:4], new, strict=False)
+            )
+            better = choose(both, rows.start, *pairs) == 1
+            for ours, theirs in zip(old, new, strict=True):
+                ours[better] = theirs[better]
+            self._refined = rows.stop
+            if time.monotonic() >= deadline:
+                return False
+        self._refined, self.refinements = 0, self.refinements - 1
+        return True
+
+    @property
+    def _arrays(self) -> tuple[Array, ...]:
+        return self.vertices, self.weights, self.gains, self.leaks, self.pivots, self.horizons
+
+    def _chunks(self, first: int, size: int) -> Iterator[slice]:
+        """The nodes from `first` on, with no chunk in two blocks."""
+        for low, high in self.blocks:
+            for start in range(max(first, low), high, size):
+                yield slice(start, min(start + size, high))
+
+    def _entries(self, rows: slice, x: Array, u: Array, tau: Array) -> tuple[Array, ...]:
+        """For `_arrays`, from equally many controls at each of some nodes."""
+        scheme, nodes = self.scheme, np.arange(rows.start, rows.stop, dtype=np.uint32)
+        low, high = next(block for block in self.blocks if rows.start < block[1])
+        nodes = nodes.repeat(len(x) // len(nodes))
+        gain, leak, vertices, weights = scheme.transition(x, u, tau)
         if len(scheme.pinned):
-            pinned = np.isin(np.arange(start, stop), scheme.pinned).repeat(k)
+            pinned = np.isin(nodes, scheme.pinned)
             gain[pinned], leak[pinned], weights[pinned] = scheme.top, 1, 0
         # A node that leads back to itself is solved for, rather than iterated towards.
-        own = vertices == np.arange(start, stop, dtype=np.uint32).repeat(k)[:, None]
-        weights[own] = 0
+        weights[vertices == nodes[:, None]] = 0
         # Other blocks are read from a copy made before the sweep, so threads never race.
-        vertices += np.uint32(mesh.size) * ((vertices < low) | (vertices >= high))
-        stored = leak.astype(np.float32)
-        for array, values in (
-            (self.vertices, vertices),
-            (self.weights, weights),
-            # Rounding the leak must not shift V, which is about gain / leak.
-            (self.gains, gain * (stored / leak)),
-            (self.leaks, stored),
-            (self.pivots, 1 / (leak + np.einsum("ij->i", weights))),
-            (self.horizons, 1 / leak),
-        ):
-            array[rows] = values.reshape(array[rows].shape)
+        vertices += np.uint32(scheme.mesh.size) * ((vertices < low) | (vertices >= high))
+        stored, pivot = leak.astype(np.float32), 1 / (leak + np.einsum("ij->i", weights))
+        # Rounding the leak must not shift V, which is about gain / leak.
+        return vertices, weights, gain * (stored / leak), stored, pivot, 1 / leak
 
     def improve(self, v: Array, backwards: bool, pool: ThreadPoolExecutor) -> float:
         """One Gauss–Seidel sweep in place over v, (2, nodes), whose second row is scratch."""
@@ -87,7 +125,7 @@ class Table:
         """
         v[1], size = v[0], v.shape[1]
         arrays = self.vertices, self.weights, self.gains, self.leaks
-        chosen = np.arange(size)[:, None], choose(v.ravel(), *arrays)[:, None]
+        chosen = np.arange(size)[:, None], choose(v.ravel(), 0, *arrays)[:, None]
         vertices, *others = (array[chosen] for array in (*arrays, self.pivots))
         vertices %= size  # one thread needs no copy
         for k in range(len(self.controls)):

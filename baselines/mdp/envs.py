@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from ctrl_envs.common.checks import Array
+from ctrl_envs.envs import is_harmless
 from ctrl_envs.envs.gridworld import Gridworld
-from ctrl_envs.envs.resolve import HARMLESS
 
 
 def read_env(env: Any) -> tuple[list[Any], Array]:
@@ -46,7 +46,7 @@ def read_env(env: Any) -> tuple[list[Any], Array]:
 def _unwrap(env: Any) -> Any:
     """The env inside, provided that its table describes what the outside does."""
     while isinstance(env, gym.Wrapper):
-        if type(env).__name__ not in HARMLESS.get(type(env).__module__.partition(".")[0], ()):
+        if not is_harmless(env):
             raise ValueError(
                 f"the wrapper {type(env).__name__} may change the rewards, observations or "
                 "actions, and the table would not show it. Pass env.unwrapped to ignore it"

@@ -1,6 +1,5 @@
 """stable-baselines3's PPO and A2C, with the calls of the other agents and every fair advantage."""
 
-import copy
 import math
 import time
 from abc import ABC, abstractmethod
@@ -10,25 +9,24 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from stable_baselines3 import A2C, PPO
-from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.type_aliases import MaybeCallback
 from stable_baselines3.common.utils import ConstantSchedule
 from stable_baselines3.common.vec_env import VecNormalize
 
+from baselines.rl.callbacks import Callbacks
 from baselines.rl.isolation import isolated
 from baselines.rl.settings import Settings
 from baselines.rl.vec_env import TrainingEnv, decode, observe
-from ctrl_envs.analysis.survey import Survey
-from ctrl_envs.common.checks import Array, ceilings, configure, whole
+from ctrl_envs.analysis import Survey
+from ctrl_envs.common import Array, configure, whole
+from ctrl_envs.common.deadline import ceilings
 from ctrl_envs.common.progress import ProgressBar
 from ctrl_envs.controller import query
-from ctrl_envs.envs.resolve import ProblemLike, as_env, as_problem
-from ctrl_envs.files.archive import File, intact, write_archive
-from ctrl_envs.files.identity import describe, read_agent
-from ctrl_envs.files.loader import loader
-from ctrl_envs.scoring.validation import Outcome, validate
+from ctrl_envs.envs import ProblemLike, as_env, as_problem
+from ctrl_envs.files import File, describe, intact, loader, read_agent, write_archive
+from ctrl_envs.scoring import Validation, validate
 
 DECISIONS_PER_STATE = 1_000_000  # the default budget, for each coordinate of the state
 CHECKS = 25  # validations in a run, besides some early ones for problems that are solved at once
@@ -64,15 +62,18 @@ class ModelFreeAgent(ABC):
         repeat = max(round((chosen.interval or natural) / problem.dt), 1)
 
         # A held action is one Runge–Kutta step, so holding it longer costs nothing to simulate.
-        training = copy.copy(problem)
-        self.interval = training.dt = repeat * problem.dt
+        self.interval, self._identity = repeat * problem.dt, describe(self.env, self._survey)
+        start, duration = problem.start, problem.duration
         if chosen.explore:
-            training.start, training.duration = self._survey.births, LIFE * self._survey.memory
-        training.duration = max(training.duration, training.dt)
+            start, duration = self._survey.births, LIFE * self._survey.memory
+        training = problem.variant(
+            dt=self.interval, start=start, duration=max(duration, self.interval)
+        )
         gamma = math.exp(-training.dt / self._survey.memory)
         # Shorter holds get longer rollouts from fewer envs, so that a rollout still spans a trace.
         stretch = min(max(round(natural / training.dt), 1), MAX_STRETCH, chosen.envs)
         batch = TrainingEnv(training, chosen.envs // stretch)
+        self._features = batch.features
         self._scaled = VecNormalize(
             batch, norm_obs=False, gamma=gamma, clip_reward=math.inf, epsilon=1e-30
         )
@@ -117,14 +118,16 @@ class ModelFreeAgent(ABC):
         Args:
             total_timesteps: Decisions to learn from, rounded up to whole rollouts. By default,
                 a million for each coordinate of the state.
-            callback: stable-baselines3 callbacks, which see `model` and its scaled envs.
+            callback: stable-baselines3 callbacks. They see `model`, with this agent's `predict`
+                and `save`.
             progress_bar: By default, shown in a terminal or a notebook.
             time_limit: A ceiling in seconds.
         """
         limit, deadline = ceilings(total_timesteps, time_limit)
+        self.problem.verify()
         budget = DECISIONS_PER_STATE * self.problem.domain.size if limit == math.inf else int(limit)
         model, settings = self.model, self.settings
-        rollout = model.n_envs * model.n_steps
+        rollout, before = model.n_envs * model.n_steps, self.num_timesteps
         best, weights, due = self._validate(), self._weights(), FIRST_CHECK
 
         def review() -> None:
@@ -135,6 +138,7 @@ class ModelFreeAgent(ABC):
         def carry_on(*_: Any) -> bool:
             nonlocal due
             done = model.num_timesteps
+            self.num_timesteps = before + done
             # As of the rollout's start: SB3 takes its end, so the last would teach nothing.
             left = 1 - (done - 1) // rollout * rollout / budget
             model.lr_schedule = ConstantSchedule(left * settings.learning_rate)
@@ -146,15 +150,12 @@ class ModelFreeAgent(ABC):
                 bar.show(done, max(budget - done, 0), {"return": best.score})
             return not best.perfect and time.monotonic() < deadline
 
-        given = [] if callback is None else callback if isinstance(callback, list) else [callback]
-        callbacks: list[Any] = [carry_on, *given]
-        callbacks = [c if isinstance(c, BaseCallback) else ConvertCallback(c) for c in callbacks]
+        callbacks = Callbacks(self, carry_on, callback)
         with isolated(self._draw_seed()), ProgressBar(progress_bar, budget, "decision") as bar:
             try:
                 model.learn(budget, callbacks, log_interval=None)  # type: ignore[arg-type]
                 review()
             finally:  # also after Ctrl-C or divergence
-                self.num_timesteps += model.num_timesteps
                 self._set_weights(weights)
         return self
 
@@ -175,29 +176,33 @@ class ModelFreeAgent(ABC):
         action, left = state or (0, 0)
         due = np.logical_or(left == 0, False if episode_start is None else episode_start)
         if due.any():
-            fresh = np.asarray(query(self.problem, observation, self._decide))
+            fresh = np.asarray(query(self.problem, observation, self._decide, True))
             action = fresh if due.all() else np.where(due, fresh.T, np.transpose(action)).T
         return np.array(action), (action, np.where(due, repeat, left) - 1)
 
     def control(self, x: Any) -> Array:
         """The control that the policy chooses at x, in the problem's units."""
-        return query(self.problem, x, self._act)
+        return query(self.problem, x, self._act, True)
 
     def value(self, x: Any) -> Array:
         """The critic's estimate of the discounted return, under the policy's exploring form."""
 
         def critic(x: Array) -> Array:
             with torch.no_grad():
-                v = self.model.policy.predict_values(torch.from_numpy(observe(self.problem, x)))
+                v = self.model.policy.predict_values(torch.from_numpy(observe(self._features, x)))
             return v.numpy()[:, 0] * np.sqrt(self._scaled.ret_rms.var)
 
-        return self.problem.sign * query(self.problem, x, critic)
+        return self.problem.sign * query(self.problem, x, critic, False)
 
     def save(self, path: File) -> None:
         """Write the networks and the settings, with no pickle. A name with no suffix gets .zip."""
+        self.problem.verify(strict=False)
+        interval = (
+            self.settings.interval or INTERVAL * self._survey.h
+        )  # whatever later defaults are
         contents = {
-            "problem": describe(self.env, self._survey),
-            "arguments": {"seed": self.seed, **asdict(self.settings)},
+            "problem": self._identity,
+            "arguments": {"seed": self.seed, **asdict(self.settings), "interval": interval},
             "weights": self._weights(),
             "num_timesteps": self.num_timesteps,
             "rng": self._rng.bit_generator.state,
@@ -216,13 +221,13 @@ class ModelFreeAgent(ABC):
         return agent
 
     def _decide(self, x: Array) -> Array:
-        actions, _ = self.model.predict(observe(self.problem, x), deterministic=True)
+        actions, _ = self.model.predict(observe(self._features, x), deterministic=True)
         return decode(self.problem, actions)
 
     def _act(self, x: Array, dt: float | None = None) -> Array:
         return self.problem.control_set.from_actions(self._decide(x), (len(x),))
 
-    def _validate(self) -> Outcome:
+    def _validate(self) -> Validation:
         holds = self.interval > self.problem.dt
         return validate(self._survey, self._act, self.interval if holds else None)
 

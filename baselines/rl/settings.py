@@ -1,14 +1,14 @@
 """Settings for the model-free agents, in units that do not depend on the control interval."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
-from ctrl_envs.common.checks import finite, positive, whole
+from ctrl_envs.common import Positive, Record
 
 MAX_BUFFER = 2**22  # decisions in one rollout
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class Settings(Record):
     """
     Attributes:
         interval: The time for which an action is held, rounded to a multiple of the problem's dt.
@@ -24,24 +24,16 @@ class Settings:
         width: Of the three hidden layers, in the actor and in the critic.
     """
 
-    interval: float | None = None
+    interval: Positive | None = None
     explore: bool = True
     envs: int = 256
     steps: int = 32
-    trace: float = 8
-    learning_rate: float = 4e-3
+    trace: Positive = 8
+    learning_rate: Positive = 4e-3
     entropy: float = 0.015
     width: int = 64
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            name, value = field.name, getattr(self, field.name)
-            if field.type is int:
-                value = whole(name, value)
-            elif field.type is bool:
-                value = bool(value)
-            elif value is not None:
-                value = (finite if name == "entropy" else positive)(name, value)
-            object.__setattr__(self, name, value)
+        super().__post_init__()
         if self.envs * self.steps > MAX_BUFFER or self.width > 1024:
             raise ValueError(f"envs × steps is limited to {MAX_BUFFER}, and width to 1024")

@@ -7,12 +7,13 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
 from ctrl_envs import ControlVectorEnv, Problem
-from ctrl_envs.common.checks import Array
+from ctrl_envs.analysis import Features
+from ctrl_envs.common import Array
 
 
-def observe(problem: Problem, x: Array) -> Array:
+def observe(features: Features, x: Array) -> Array:
     """The same features as the value network's, less its constant."""
-    return np.ascontiguousarray(problem.domain.features(x)[:, 1:], np.float32)
+    return np.ascontiguousarray(features(x)[:, 1:], np.float32)
 
 
 def decode(problem: Problem, actions: Array) -> Array:
@@ -27,18 +28,18 @@ class TrainingEnv(VecEnv):
     """Adapts `ControlVectorEnv`, since stable-baselines3 has a vector interface of its own."""
 
     def __init__(self, problem: Problem, count: int) -> None:
-        self.problem = problem
+        self.problem, self.features = problem, Features(problem.domain)
         self.batch = ControlVectorEnv(problem, count, autoreset_mode="SameStep")
         actions = self.batch.single_action_space
         if isinstance(actions, spaces.Box):
             actions = spaces.Box(-1, 1, actions.shape)
-        features = observe(problem, problem.domain.middle[None]).shape[1:]
-        super().__init__(count, spaces.Box(-np.inf, np.inf, features), actions)
+        shape = observe(self.features, problem.domain.middle[None]).shape[1:]
+        super().__init__(count, spaces.Box(-np.inf, np.inf, shape), actions)
 
     def reset(self) -> Array:
         x, _ = self.batch.reset(seed=self._seeds[0])
         self._reset_seeds()
-        return observe(self.problem, x)
+        return observe(self.features, x)
 
     def step_async(self, actions: Array) -> None:
         self._actions = decode(self.problem, actions)
@@ -47,9 +48,9 @@ class TrainingEnv(VecEnv):
         x, rewards, terminated, truncated, info = self.batch.step(self._actions)
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         for i in np.flatnonzero(truncated):  # the critic stands in for the rest of these episodes
-            last = observe(self.problem, info["final_obs"][i][None])[0]
+            last = observe(self.features, info["final_obs"][i][None])[0]
             infos[i] = {"TimeLimit.truncated": True, "terminal_observation": last}
-        return observe(self.problem, x), rewards, terminated | truncated, infos
+        return observe(self.features, x), rewards, terminated | truncated, infos
 
     def close(self) -> None:
         self.batch.close()

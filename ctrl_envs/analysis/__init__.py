@@ -1,1 +1,4 @@
-"""What solvers learn about a problem before they begin."""
+"""What solvers learn about a problem before they begin: its peaks, scales and Riccati solution."""
+
+from .features import Features
+from .survey import Survey

@@ -4,16 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 from ctrl_envs.compiler import fused
-from ctrl_envs.problem.controls import FiniteControls, on_pairs
-from ctrl_envs.problem.problem import Problem
+from ctrl_envs.problem import FiniteControls, Problem
 
 
 @fused
 def best_controls(problem: Problem, x: Array) -> tuple[Array, Array]:
     """The controls with the highest reward rate at each state, and that rate."""
-    return problem.control_set.maximise(on_pairs(problem.r, x), len(x), problem.scales.form)
+    return problem.control_set.maximise(problem.r, problem.scales.form, x)
 
 
 def reach(problem: Problem, peaks: Array, fall: float, average: Callable[..., Array]) -> float:

@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
-from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ctrl_envs.analysis.curvature import covariance
-from ctrl_envs.common.checks import Array
-from ctrl_envs.problem.controls import FiniteControls
-from ctrl_envs.problem.problem import Problem
+from ctrl_envs.common import Array
+from ctrl_envs.problem import Domain, FiniteControls, Interval, Problem
 
 STEP = 1e-3  # for differences, in half-widths of the box and of U
 NEWTON = 12  # steps at most
@@ -36,15 +33,16 @@ def riccati_near(problem: Problem, x: Array, u: Array) -> Riccati | None:
     spacing = controls.spacing_at(u) if isinstance(controls, FiniteControls) else 0 * u
     if problem.horizon or ((finite := isinstance(controls, FiniteControls)) and not spacing.all()):
         return None
-    model = _relaxed(problem, u, spacing) if finite else problem
-    low, high = np.append(domain.low, controls.low), np.append(domain.high, controls.high)
-    half, w = np.append(domain.half, (controls.high - controls.low) / 2), np.append(x, u)
-    margin = np.where(np.append(domain.periodic, 0 * u), -np.inf, 5 * STEP * half)
+    models = [partial(_relaxed, g, u, spacing) if finite else g for g in (problem.f, problem.r)]
+    axes = [*problem.states, *map(Interval, controls.low, controls.high)]
+    both = Domain(axes, np.hstack([domain.box, [controls.low, controls.high]]))
+    half, w = both.half, np.append(x, u)
+    margin = np.where(both.periodic, -np.inf, 5 * STEP * half)
     paces = np.ptp(problem.scales.rates) or 1, problem.scales.speed
 
     for _ in range(NEWTON):  # on f = 0 and ∇r = 0 together
-        w = w.clip(low + margin, high - margin)
-        f, jacobian, rate, slope, bend = _expand(model, w, STEP * half)
+        w = w.clip(both.low + margin, both.high - margin)
+        f, jacobian, rate, slope, bend = _expand(models, both, n, w, STEP)
         system = np.vstack([jacobian / paces[1], bend / paces[0]])
         errors = np.append(f / paces[1], slope / paces[0])
         move = np.linalg.lstsq(system, -errors, 1e-9)[0]
@@ -52,7 +50,7 @@ def riccati_near(problem: Problem, x: Array, u: Array) -> Riccati | None:
             break
         w = w + half * move / max(abs(move).max() / 0.3, 1)
     rest, control = domain.confine(w[None, :n]), w[None, n:]
-    coarse = _expand(model, w, 2 * STEP * half)[-1]
+    coarse = _expand(models, both, n, w, 2 * STEP)[-1]
     smooth = abs(coarse - bend).max() < 0.02 * abs(bend).max()
     if finite and (abs(control - u) > 1e-4 * spacing).any():
         return None
@@ -67,7 +65,7 @@ def riccati_near(problem: Problem, x: Array, u: Array) -> Riccati | None:
         return None
     try:
         p = solve_continuous_are(a - problem.discount_rate / 2 * np.eye(n), b, q, r, s=cross)
-    except np.linalg.LinAlgError:
+    except ValueError:  # as LinAlgError is too: no control steadies the rest
         return None
     k, sizes = np.linalg.solve(r, b.T @ p + cross.T), np.linalg.eigvalsh(p)
     if sizes[0] <= 1e-9 * sizes[-1]:  # a whole curve of rests, which a quadratic cannot follow
@@ -81,42 +79,34 @@ def riccati_near(problem: Problem, x: Array, u: Array) -> Riccati | None:
     effort_cost = effort[chosen] / (k @ b).diagonal()[chosen]
     p, k = p * unit / np.outer(half[:n], half[:n]), half[n:, None] * k / half[:n]
     control, signals = u[None] if finite else control, k[chosen] / spacing[chosen, None]
-    noise = float(2 * (covariance(problem, rest, control) * p).sum()) if problem.diffusion else 0
+    noise = float(2 * (problem.covariance(rest, control) * p).sum()) if problem.diffusion else 0
     return Riccati(
         rest[0], control[0], rate, noise, p, k, fastest * (not finite), signals, effort_cost
     )
 
 
-def _relaxed(problem: Problem, centre: Array, spacing: Array) -> Any:
-    """f and r between the choices: a parabola in each control, through three of them."""
+def _relaxed(function: Callable, centre: Array, spacing: Array, x: Array, u: Array) -> Array:
+    """f or r between the choices: a parabola in each control, through three of them."""
 
-    def between(function: Callable[[Array, Array], Array], x: Array, u: Array) -> Array:
-        def at(control: Array) -> Array:
-            return function(x, np.tile(control, (len(x), 1))).T
+    def at(control: Array) -> Array:
+        return function(x, np.tile(control, (len(x), 1))).T
 
-        total = middle = at(centre)
-        for t, offset in zip(((u - centre) / spacing).T, np.diag(spacing), strict=True):
-            above, below = at(centre + offset) - middle, at(centre - offset) - middle
-            total = total + t * (above - below) / 2 + t * t * (above + below) / 2
-        return total.T
-
-    return SimpleNamespace(
-        domain=problem.domain, f=partial(between, problem.f), r=partial(between, problem.r)
-    )
+    total = middle = at(centre)
+    for t, offset in zip(((u - centre) / spacing).T, np.diag(spacing), strict=True):
+        above, below = at(centre + offset) - middle, at(centre - offset) - middle
+        total = total + t * (above - below) / 2 + t * t * (above + below) / 2
+    return total.T
 
 
-def _expand(problem: Problem, w: Array, steps: Array) -> tuple[Array, Array, float, Array, Array]:
+def _expand(models: list, both: Domain, n: int, w: Array, size: float) -> tuple:
     """f and its Jacobian, and r with its gradient and Hessian, at w = (x, u), in half-widths."""
-    domain, d = problem.domain, len(w)
-    n, size = domain.size, steps[0] / domain.half[0]
-    offsets = np.vstack([np.diag(steps), -np.diag(steps), np.zeros(d)])
-    points = (w + offsets[:, None] + offsets).reshape(-1, d)
-    x, u = domain.confine(points[:, :n]), points[:, n:]
-    f = problem.f(x[-len(offsets) :], u[-len(offsets) :]) / domain.half
-    r = problem.r(x, u).reshape(len(offsets), -1)
+    f, r = (lambda w, model=model: model(w[:, :n], w[:, n:]) for model in models)
+    half, w = both.half, both.confine(w[None])
 
-    def derivative(values: Array) -> Array:
-        return (values[:d] - values[d : 2 * d]) / (2 * size)
+    def slopes(function: Callable[[Array], Array], w: Array) -> Array:
+        """One point at a time, or the Hessian would take memory as the cube of the size."""
+        rows = [both.derivatives(function, point[None], size=size, central=True) for point in w]
+        return np.concatenate(rows) * half[:, None]
 
-    slopes = derivative(r)
-    return f[-1], derivative(f).T, float(r[-1, -1]), slopes[:, -1], derivative(slopes.T)
+    jacobian, bend = slopes(f, w)[0].T / half[:n, None], slopes(partial(slopes, r), w)[0]
+    return f(w)[0] / half[:n], jacobian, float(r(w)[0]), slopes(r, w)[0, :, 0], bend

@@ -7,11 +7,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ctrl_envs.analysis.peaks import best_controls, climb, reach
-from ctrl_envs.analysis.riccati import riccati_near
-from ctrl_envs.common.checks import Array
-from ctrl_envs.problem.problem import Problem
-from ctrl_envs.problem.scales import CROSSINGS, speeds
+from ctrl_envs.common import Array
+from ctrl_envs.numerics import Form
+from ctrl_envs.problem import CROSSINGS, FiniteControls, Problem, Softened, speeds
+
+from .features import Features
+from .peaks import best_controls, climb, reach
+from .riccati import riccati_near
 
 PROBES, PEAKS = 4096, 64
 FROM_START, FROM_PEAKS = 0.3, 0.4  # shares of births; the rest are anywhere in the box
@@ -21,14 +23,17 @@ SOFTENING = 0.03  # and in the time to which stiff modes are slowed
 STEADY = 0.7  # the longest step that does not ring, over the closed loop's shortest time
 IN_PADDING = 0.5  # with noise, the share of the other births that may be there
 FINEST = 0.1  # the least refinement
+MAX_SEARCHED = 12  # controls that must be searched for together, at thousands of calls of f each
 
 
 class Survey:
     """A fixed function of the problem, so it is recomputed on loading and never saved.
 
     Attributes:
-        plant: The problem to judge a policy on: the user's, made well posed if it has no discount.
+        given: The user's problem.
+        plant: The one to judge a policy on: the same, made well posed if it has no discount.
         problem: The one to solve: the same, with any stiff modes softened.
+        features: Inputs for a network.
         peaks: States to aim for: on the target, or where the best reward rate is highest.
         best_rate: That rate.
         riccati: V near the peak, if the state can rest there and the problem is smooth; or None.
@@ -44,6 +49,14 @@ class Survey:
     """
 
     def __init__(self, problem: Problem) -> None:
+        problem.verify(quick=True)
+        self.given, m = problem, problem.control_set.size
+        searched = problem.scales.form.kind == "general"
+        if searched and m > MAX_SEARCHED and not isinstance(problem.control_set, FiniteControls):
+            raise ValueError(
+                f"the {m} controls interact, and solvers take at most {MAX_SEARCHED} such. More "
+                "need f to be affine in u and r a concave quadratic, or each to act alone"
+            )
         self._adopt(problem)
         problem, scales, rng = self.problem, problem.scales, np.random.default_rng(0)
         # Starts come first so that they win ties: a flat reward has no peaks of its own.
@@ -107,6 +120,13 @@ class Survey:
         sharp = self._falls_by(0.003, np.mean) if len(self.rests) else 1
         return min(COARSE * self.refinement, sharp) / speed
 
+    @functools.cached_property
+    def walled(self) -> Problem:
+        """The problem for a controller that declines every exit."""
+        domain = copy.copy(self.problem.domain)
+        domain.walls, domain.endings = domain.walls | (domain.edges == "exit"), domain.terminal
+        return self.problem.variant(domain=domain)
+
     @property
     def level(self) -> float:
         """About the value of a good state.
@@ -152,8 +172,12 @@ class Survey:
         return np.asfortranarray(np.where(which < FROM_START, problem.sample_starts(rng, count), x))
 
     def _adopt(self, plant: Problem) -> None:
-        self.plant, scales = plant, plant.scales
-        self.problem = plant.softened(SOFTENING / scales.speed) if scales.stiff else plant
+        self.plant, self.problem, scales = plant, plant, plant.scales
+        # V hardly depends on a fast coordinate, yet the control multiplies that slope by its rate.
+        self.features = Features(plant.domain, np.where(scales.fast, SOFTENING, 1))
+        if scales.stiff:
+            slowed = Softened(plant.f, plant.domain, SOFTENING / scales.speed)
+            self.problem = plant.variant(dynamics=slowed, stiff=False, form=Form(scales.form.kind))
 
     def _goal_size(self) -> float:
         """In half-widths: the target's radius, or that at which the peak has half given way."""
@@ -171,7 +195,8 @@ class Survey:
         problem, free = self.plant, abs(self.best_rate) <= self._slack
         if not problem.can_end and len(self._equilibria):
             # V is then what is lost on the way to rest.
-            self._adopt(problem.less(self.best_rate))
+            rates = tuple(rate - self.best_rate for rate in problem.scales.rates)
+            self._adopt(problem.variant(offset=self.best_rate, rates=rates))
             self.best_rate = 0.0
         elif not problem.can_end or (self.best_rate > self._slack and len(self._equilibria)):
             held = "can be earned for ever" if problem.can_end else "cannot be held at rest"
@@ -184,9 +209,7 @@ class Survey:
             self.best_rate = 0.0
             if max(problem.scales.payouts) > 0 and not problem.horizon:
                 # Waiting is free, so nothing else would make the controller collect its reward.
-                hurried = copy.copy(problem)
-                hurried.discount_rate = 1 / problem.duration
-                self._adopt(hurried)
+                self._adopt(problem.variant(discount_rate=1 / problem.duration))
 
     def _bound_values(self) -> None:
         problem, scales, rho = self.problem, self.problem.scales, self.problem.discount_rate

@@ -1,16 +1,13 @@
 """Checks on what users pass in, each with an error that names the cause."""
 
-import inspect
 import math
-import time
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Options = TypeVar("Options")
 
 
 def finite(name: str, value: Any) -> float:
@@ -38,22 +35,16 @@ def whole(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
-def ceilings(total_timesteps: Any, time_limit: Any) -> tuple[float, float]:
-    """`learn`'s limits, as a count and a deadline on `time.monotonic`. None means infinity."""
-    count = math.inf if total_timesteps is None else whole("total_timesteps", total_timesteps, 0)
-    seconds = math.inf if time_limit is None else positive("time_limit", time_limit)
-    return count, time.monotonic() + seconds
+def fraction(name: str, value: Any) -> float:
+    if positive(name, value) >= 1:
+        raise ValueError(f"{name} must lie between 0 and 1, got {value!r}")
+    return float(value)
 
 
-def configure(cls: type[Options], given: dict[str, Any], owner: str = "this agent") -> Options:
-    """A dataclass from a user's keywords."""
-    known = list(inspect.signature(cls).parameters)
-    if unknown := sorted(set(given) - set(known)):
-        hint = ". dt, the discount and the physics belong to gym.make or the Problem"
-        raise TypeError(
-            f"{owner} has no option {unknown}; it takes {known}{hint * ('dt' not in known)}"
-        )
-    return cls(**given)
+def truth(name: str, value: Any) -> bool:
+    if value not in (True, False):
+        raise ValueError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
 
 
 def finite_array(name: str, value: Any) -> Array:
@@ -62,6 +53,6 @@ def finite_array(name: str, value: Any) -> Array:
         array = np.asarray(value).astype(np.float64, casting="same_kind")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of real numbers, got {value!r}") from error
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} must be finite, but contains NaN or infinity: {array}")
+    if not np.isfinite(array).all() or (hasattr(value, "mask") and np.ma.is_masked(value)):
+        raise ValueError(f"{name} must be finite, but has NaN, infinity or a masked entry: {value}")
     return array

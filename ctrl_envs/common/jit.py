@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+from numba.extending import intrinsic
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -15,3 +16,15 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         return numba.njit(nogil=True, cache=True, error_model="numpy")(function)
     except RuntimeError:  # no writable folder for the cache
         return numba.njit(nogil=True, error_model="numpy")(function)
+
+
+def _pointer(_: Any, address: Any, kind: Any) -> Any:
+    """In a kernel, pointer(address, dtype) reads the memory of an array that it was not passed."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
+
+    return numba.types.CPointer(kind.dtype)(address, kind), emit
+
+
+pointer: Any = intrinsic(_pointer)

@@ -5,24 +5,9 @@ runs on a small compiled machine, on tensors, or as ONNX. So f, r, the integrato
 and the network are each written once, in NumPy, and no problem needs compiling for itself.
 """
 
-from ctrl_envs.compiler.arrays import as_floats, is_traced, namespace
-from ctrl_envs.compiler.fuse import forget, fused
-from ctrl_envs.compiler.masks import pick, rarely, some, where_needed
-from ctrl_envs.compiler.program import Program
-from ctrl_envs.compiler.tape import Untraceable
-from ctrl_envs.compiler.watch import Watch
-
-__all__ = [
-    "Program",
-    "Untraceable",
-    "Watch",
-    "as_floats",
-    "forget",
-    "fused",
-    "is_traced",
-    "namespace",
-    "pick",
-    "rarely",
-    "some",
-    "where_needed",
-]
+from .arrays import as_floats, is_traced, namespace, variable
+from .fuse import fused
+from .layers import Operand, layered
+from .masks import pick, rarely, some, where_needed
+from .program import Program, agree, faithful, tree_map
+from .tape import COMPARISONS, Untraceable

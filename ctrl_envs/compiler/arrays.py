@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from ctrl_envs.compiler import scalars
-from ctrl_envs.compiler.tape import Node, Untraceable
+from . import scalars
+from .tape import Node, Tape, Untraceable, apply
 
 DENSE = 400  # nonzero entries from which a product with a matrix is one operation
 MAX_KNOTS = 128  # a program visits every knot of a table, where NumPy bisects
@@ -23,7 +23,7 @@ IDENTITIES = {"add": 0.0, "multiply": 1.0, "logical_or": False, "logical_and": T
 
 
 def is_traced(array: Any) -> bool:
-    return isinstance(array, Traced | Node)
+    return isinstance(array, (Traced, Node))
 
 
 def namespace(array: Any) -> ModuleType:
@@ -40,7 +40,7 @@ def as_floats(value: Any) -> Any:
 
 
 def _ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **how: Any) -> Any:
-    name, arrays = ufunc.__name__, [_objects(a) for a in inputs]
+    name = ufunc.__name__
     if (dtype := how.pop("dtype", None)) is not None and not name.startswith("logical"):
         _only_floats(dtype)
     if name == "matmul":
@@ -48,7 +48,7 @@ def _ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, 
     elif name in scalars.UFUNCS and how.pop("where", True) is True:
         if method == "reduce" and name in IDENTITIES:
             how.setdefault("initial", IDENTITIES[name])
-        result = getattr(_on_objects(name, ufunc.nin), method)(*arrays, **how)
+        result = getattr(_on_objects(name, ufunc.nin), method)(*map(_objects, inputs), **how)
     else:
         raise Untraceable(f"it uses np.{name}")
     if out is None:
@@ -63,6 +63,8 @@ def _only_floats(dtype: Any) -> None:
 
 
 def _function(_: Any, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+    if function is not np.transpose:
+        arguments = [_traced(_objects(a)) if type(a) is Variable else a for a in arguments]
     if function in FUNCTIONS:
         return _traced(FUNCTIONS[function](*arguments, **keywords))
     return _traced(function._implementation(*arguments, **keywords))
@@ -98,8 +100,34 @@ class Traced(np.ndarray):
         return index
 
 
+class Variable(np.ndarray):
+    """Numbers that a program reads from their own memory at each call, and so may change."""
+
+    __array_ufunc__, __array_function__ = _ufunc, _function  # type: ignore[assignment]
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.tape: Any = getattr(source, "tape", None)
+
+
+def variable(array: np.ndarray, beside: Any) -> Any:
+    """An array as a `Variable` on the tape of the symbols `beside`."""
+    if array.dtype != float or not array.flags.forc:
+        raise Untraceable("its weights are not contiguous arrays of float64")
+    view = array.view(Variable)
+    view.tape = _tape_of(beside)
+    return view
+
+
+def _tape_of(array: Any) -> Any:
+    return next((entry.tape for entry in array.flat if isinstance(entry, Node)), None)
+
+
 def _objects(value: Any) -> Any:
-    return np.asarray(value, object) if not isinstance(value, Node) else np.array([value])[0, ...]
+    if type(value) is not Variable:
+        return np.array([value])[0, ...] if isinstance(value, Node) else np.asarray(value, object)
+    if value.flags.c_contiguous:
+        return _product(value.reshape(-1, 1), np.ones(1, object)).reshape(value.shape)
+    return np.stack([_objects(value[i, ...]) for i in range(len(value))])
 
 
 def _traced(result: Any) -> Any:
@@ -118,21 +146,44 @@ def _matmul(a: Any, b: Any) -> Any:
     if a.ndim == 1 or b.ndim == 1:
         return (a * b).sum(-1) if b.ndim == 1 else (a[:, None] * b).sum(-2)
     if not b.dtype.hasobject and b.ndim == 2:
-        return _matmul(b.T, a.mT).mT
+        return _matmul(b.T, _traced(_objects(a)).mT).mT
     if a.dtype.hasobject or a.ndim > 2:
         return (a[..., None] * b[..., None, :, :]).sum(-2)
-    rows = np.apply_along_axis(functools.partial(_product, a.astype(float)), -2, _objects(b))
+    rows = np.apply_along_axis(functools.partial(_product, a), -2, _objects(b))
     return rows.view(Traced)
 
 
 def _product(matrix: Any, vector: Any) -> Any:
-    """A matrix of constants times a vector."""
-    tape = next((entry.tape for entry in vector if isinstance(entry, Node)), None)
-    if tape and np.count_nonzero(matrix) >= DENSE:
-        product = tape.record("matmul", tuple(vector), matrix, matrix.tobytes())
-        return np.array([tape.record("row", (product,), i, i) for i in range(len(matrix))])
-    terms = (map(scalars.multiply, row[row != 0].tolist(), vector[row != 0]) for row in matrix)
-    return np.array([functools.reduce(scalars.add, row, 0.0) for row in terms], object)
+    """A matrix of numbers times a vector."""
+    if type(matrix) is Variable and matrix.flags.forc:
+        tape, matrix = matrix.tape, np.asarray(matrix)
+        name: Any = matrix.ctypes.data, matrix.shape, matrix.strides
+    elif type(matrix) is Variable:
+        return _matmul(_traced(_objects(matrix)), vector)
+    elif (tape := _tape_of(vector)) and np.count_nonzero(matrix) >= DENSE:
+        name = (matrix := np.array(matrix, float, order="C")).tobytes()
+    else:
+        terms = (map(scalars.multiply, row[row != 0].tolist(), vector[row != 0]) for row in matrix)
+        return np.array([functools.reduce(scalars.add, row, 0.0) for row in terms], object)
+    product = tape.record("matmul", tuple(vector), name, matrix)
+    return np.array([tape.record("row", (product,), i, i) for i in range(len(matrix))])
+
+
+def replay(tape: Tape, inputs: list[Node], results: list[Any], rows: Any) -> Any:
+    """Some results of a tape, (B, K), with each row of symbols and numbers as its inputs."""
+    nodes, outputs = tape.needed_for(results), []
+    for row in rows:
+        known = {node.key: entry for node, entry in zip(inputs, row, strict=True)}
+        for node in nodes:
+            given = [known[a.key] if isinstance(a, Node) else a for a in node.arguments]
+            if node.operation == "matmul":
+                known[node.key] = _product(node.detail, np.array(given, object))
+            elif node.operation == "row":
+                known[node.key] = given[0][node.detail]
+            else:
+                known[node.key] = apply(node.operation, *given)
+        outputs.append([known[a.key] if isinstance(a, Node) else a for a in results])
+    return np.array(outputs, object).view(Traced)
 
 
 def _take_along_axis(array: Any, indices: Any, axis: int) -> Any:
@@ -161,6 +212,16 @@ def _nan_to_num(x: Any, *, nan: float = 0.0, posinf: Any = None, neginf: Any = N
     return np.where(np.isnan(x), nan, finite)
 
 
+def norm(x: Any, ord: float | None = None, axis: Any = None, keepdims: bool = False) -> Any:
+    """Of vectors, as both NumPy and torch define it."""
+    if ord is None or ord == 2:
+        return np.sqrt((x * x).sum(axis, keepdims=keepdims))
+    if abs(ord) == np.inf:
+        return (np.max if ord > 0 else np.min)(abs(x), axis, keepdims=keepdims)
+    total = (abs(x) ** ord if ord else 1.0 * (x != 0)).sum(axis, keepdims=keepdims)
+    return total ** (1 / (ord or 1))
+
+
 def _solve(a: Any, b: Any) -> Any:
     """Gauss–Jordan elimination, with partial pivoting."""
     n, rows = a.shape[-1], list(np.moveaxis(np.concatenate([a, b], -1), -2, 0))
@@ -179,8 +240,6 @@ FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.interp: _interp,
     np.nan_to_num: _nan_to_num,
     np.take_along_axis: _take_along_axis,
-    np.linalg.norm: lambda x, *, axis, keepdims=False: np.sqrt(
-        (x * x).sum(axis, keepdims=keepdims)
-    ),
+    np.linalg.norm: norm,
     np.linalg.solve: _solve,
 }

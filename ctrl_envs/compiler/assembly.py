@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ctrl_envs.compiler.tape import PRIMITIVES, Node, Tape, constants_in, key_of
+from .tape import PRIMITIVES, Node, Tape, constants_in, key_of
 
 OPERATIONS = {name: number for number, name in enumerate((*PRIMITIVES, "matmul"))}
 
@@ -21,7 +21,7 @@ def assemble(tape: Tape, inputs: list[Node], results: list[Any]) -> tuple[Any, A
     last |= {a.key: a for a in results if isinstance(a, Node)}  # never read, so never reused
     spare = count = len(register)  # for the rows of a product that nothing reads
     free: list[int] = []
-    code, table, numbers = [], [0] * (2 + len(results)), [np.array([*constants.values()])]
+    code, table, numbers = [], [0] * (2 + len(results)), np.array([*constants.values()])
     products = {}  # where each one's registers are listed in the table
 
     def find(values: Any) -> list[int]:
@@ -29,11 +29,12 @@ def assemble(tape: Tape, inputs: list[Node], results: list[Any]) -> tuple[Any, A
 
     for node in nodes:
         if node.operation == "matmul":
-            code.append([OPERATIONS["matmul"], 0, len(table), sum(map(len, numbers)), 0])
-            table += [*node.detail.shape, *find(node.arguments)]
+            code.append([OPERATIONS["matmul"], 0, len(table), 0, 0])
+            matrix = node.detail  # read by its address, which is good for as long as the tape is
+            table += [matrix.ctypes.data, not matrix.flags.c_contiguous, *matrix.shape]
+            table += find(node.arguments)
             products[node.key] = len(table)
             table += [spare] * len(node.detail)
-            numbers.append(node.detail.ravel())
         else:
             register[node.key] = free.pop() if free else (count := count + 1)
             if node.operation == "row":  # these follow their product at once
@@ -45,5 +46,4 @@ def assemble(tape: Tape, inputs: list[Node], results: list[Any]) -> tuple[Any, A
                 free.append(register[a.key])
                 del last[a.key]
     table[: 2 + len(results)] = count + 1, len(constants), *find(results)
-    instructions = np.array(code, np.uint32).reshape(-1, 5)
-    return instructions, np.array(table, np.uint32), np.concatenate(numbers)
+    return np.array(code, np.uint32).reshape(-1, 5), np.array(table, np.uintp), numbers

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from ctrl_envs.compiler.arrays import Traced
-from ctrl_envs.compiler.tape import Untraceable
+from .arrays import Traced, norm, variable
+from .tape import Untraceable
 
 _one_at_a_time = threading.RLock()  # torch patches its own classes while it records a graph
 
@@ -35,7 +35,7 @@ def _constant(value: float) -> Callable[..., Any]:
 
 
 def _sigmoid(a: Any) -> Any:
-    return (1 + np.tanh(a / 2)) / 2
+    return 1 / (1 + np.exp(-a))
 
 
 def _convert(array: Any, dtype: torch.dtype = torch.float64, **_: Any) -> Any:
@@ -70,9 +70,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "silu": lambda a: a * _sigmoid(a),
     "softplus": lambda a, k=1, top=20: np.where(k * a > top, a, np.log1p(np.exp(k * a)) / k),
     "clamp": lambda a, low=None, high=None: np.clip(a, low, high),
-    "linalg_vector_norm": lambda a, p, axes, keepdim=False: (
-        (abs(a) ** p).sum(tuple(axes), keepdims=keepdim) ** (1 / p)
-    ),
+    "linalg_vector_norm": lambda a, p, axes, keepdim=False: norm(a, p, tuple(axes), keepdim),
     "t": np.transpose,
     "permute": np.transpose,
     "transpose": np.swapaxes,
@@ -99,6 +97,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 
 
 class Replay(torch.fx.Interpreter):
+    beside: Any = None  # symbols on whose tape the graph's tensors are variables, if they are
+
     def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
         name = target.__name__.partition(".")[0]
         function: Any = OPERATIONS.get(name) or getattr(np, name, None)
@@ -109,13 +109,18 @@ class Replay(torch.fx.Interpreter):
         return function(*args, **kwargs)
 
     def get_attr(self, target: Any, args: Any, kwargs: Any) -> Any:
-        return super().get_attr(target, args, kwargs).numpy(force=True)
+        array = super().get_attr(target, args, kwargs).numpy(force=True)
+        return (
+            array if self.beside is None or array.dtype != float else variable(array, self.beside)
+        )
 
 
-def replay(function: Callable[..., Any], dtype: torch.dtype, *arrays: Any) -> Any:
+def replay(function: Callable, dtype: torch.dtype, *arrays: Any, live: bool = False) -> Any:
+    """If `live`, the program will follow any change in the tensors that the function reads."""
     examples = [torch.full(array.shape, math.e / 10, dtype=dtype) for array in arrays]
     with _one_at_a_time, torch.no_grad():
         graph = make_fx(torch.func.functionalize(lambda *tensors: function(*tensors)))(*examples)
     interpreter = Replay(graph)
     interpreter.extra_traceback = False  # a refusal's reason is shown to the user
+    interpreter.beside = arrays[0] if live else None
     return interpreter.run(*arrays)

@@ -5,54 +5,60 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
-from ctrl_envs.compiler.arrays import Traced
-from ctrl_envs.compiler.program import Program
-from ctrl_envs.compiler.tape import Untraceable
+import numpy as np
+
+from .arrays import is_traced, namespace
+from .program import Program, tree_map
+from .tape import Untraceable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_programs: WeakKeyDictionary[Any, dict[tuple, Program | None]] = WeakKeyDictionary()
-
-
-def forget(owner: Any) -> None:
-    """Drop the programs that were traced for an object that has changed."""
-    _programs.pop(owner, None)
+INPUT = object()  # stands for an array or a float in a program's key
 
 
 def fused(function: Function) -> Function:
-    """Run function(owner, batch, ...) as a program, if `owner.traceable`.
+    """Run function(owner, batch, ...) as a program, if `owner.traceable`. No owner may change.
 
-    Arrays and floats are the program's inputs. Each combination of the other arguments is traced
-    for itself. The function runs as written if it cannot be traced, and also wherever the program
-    meets a NaN, so that its own checks can name the cause.
+    Arrays and floats, alone or in tuples, are the program's inputs. Each combination of the other
+    arguments is traced for itself. The function runs as written if it cannot be traced, and also
+    wherever the program meets a NaN, so that its own checks can name the cause.
     """
+    cache: WeakKeyDictionary[Any, dict[tuple, Program | None]] = WeakKeyDictionary()
 
     @functools.wraps(function)
     def call(owner: Any, *arguments: Any) -> Any:
-        if type(arguments[0]) is Traced or not owner.traceable:
+        inputs: list[Any] = []
+        key = _extract(arguments, inputs)
+        if any(map(is_traced, inputs)):
             return function(owner, *arguments)
-        inputs, key = [], [function]
-        for argument in arguments:
-            if isinstance(argument, float) or hasattr(argument, "shape"):
-                if type(argument) is Traced:
-                    return function(owner, *arguments)
-                inputs.append(argument)
-                argument = type(None)
-            key.append(argument)
-        programs = _programs.get(owner) or _programs.setdefault(owner, {})
-        if (name := tuple(key)) not in programs:
-            programs[name] = _trace(function, owner, name[1:], inputs)
-        program = programs[name]
-        result = program and program(*inputs)
-        return function(owner, *arguments) if result is None else result
+        programs = cache.get(owner) or cache.setdefault(owner, {})
+        if key not in programs:
+            programs[key] = _trace(function, owner, arguments, inputs) if owner.traceable else None
+        if (program := programs[key]) and (result := program(*inputs)) is not None:
+            return result
+        if (xp := namespace(inputs[0])) is np:
+            return function(owner, *arguments)
+        hosted = tree_map(lambda a: a.numpy(force=True) if xp.is_tensor(a) else a, arguments)
+        return tree_map(lambda a: xp.tensor(a, device=inputs[0].device), function(owner, *hosted))
 
     return cast(Function, call)
 
 
-def _trace(function: Any, owner: Any, others: tuple, inputs: list[Any]) -> Program | None:
+def _extract(arguments: tuple, inputs: list[Any]) -> tuple:
+    """Append the arrays and floats to `inputs`, and return what is left."""
+    key: list[Any] = []
+    for argument in arguments:
+        if hasattr(argument, "shape") or isinstance(argument, float):
+            inputs.append(argument)
+            argument = INPUT
+        key.append(_extract(argument, inputs) if isinstance(argument, tuple) else argument)
+    return tuple(key)
+
+
+def _trace(function: Any, owner: Any, arguments: tuple, inputs: list[Any]) -> Program | None:
     def on_symbols(*symbols: Any) -> Any:
-        each = iter(symbols)
-        return function(owner, *(next(each) if a is type(None) else a for a in others))
+        each, given = iter(symbols), set(map(id, inputs))
+        return function(owner, *tree_map(lambda a: next(each) if id(a) in given else a, arguments))
 
     try:
         return Program(on_symbols, [tuple(getattr(a, "shape", ())[1:]) for a in inputs])

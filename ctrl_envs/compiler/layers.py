@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ctrl_envs.compiler.program import Program
-from ctrl_envs.compiler.tape import Node, constants_in, key_of
+from .tape import Node, Tape, constants_in, key_of
 
 
 class Operand(NamedTuple):
@@ -22,23 +21,23 @@ class Layer(NamedTuple):
     matrix: Any = None
 
 
-def layered(program: Program) -> tuple[Any, list[Layer], Operand]:
+def layered(tape: Tape, inputs: list[Node], results: list) -> tuple[Any, list[Layer], Operand]:
     """The constants, (C, 1), the layers in order, and the results.
 
     Like operations that are equally far from the inputs share a layer. Each array has a column
     for each row of the batch.
     """
-    nodes = program.tape.needed_for(program.results)
-    place: dict[Any, tuple[int, int]] = {node.key: (0, i) for i, node in enumerate(program.inputs)}
+    nodes = tape.needed_for(results)
+    place: dict[Any, tuple[int, int]] = {node.key: (0, i) for i, node in enumerate(inputs)}
     depth = dict.fromkeys(place, 0)
     groups = defaultdict(list)
     for node in nodes:
-        depth[node.key] = 1 + max(depth[a.key] for a in node.arguments if isinstance(a, Node))
+        depth[node.key] = 1 + max(depth.get(key_of(a), 0) for a in node.arguments)
         alone = node.key if node.operation == "matmul" else ()
         groups[depth[node.key], node.operation, alone].append(node)
-    constants = constants_in(nodes, [*program.results, 0.0])  # so that there is at least one
+    constants = constants_in(nodes, [*results, 0.0])  # so that there is at least one
     place |= {key: (1, i) for i, key in enumerate(constants)}
-    sizes = [len(program.inputs), len(constants)]
+    sizes = [len(inputs), len(constants)]
 
     def operand(values: Any) -> Operand:
         places = [place[key_of(a)] for a in values]
@@ -59,4 +58,4 @@ def layered(program: Program) -> tuple[Any, list[Layer], Operand]:
         layers.append(Layer(operation, [operand(values) for values in operands], matrix))
         place |= {node.key: (len(sizes), i) for i, node in enumerate(group)}
         sizes.append(len(group if matrix is None else matrix))
-    return np.array([*constants.values()])[:, None], layers, operand(program.results)
+    return np.array([*constants.values()])[:, None], layers, operand(results)

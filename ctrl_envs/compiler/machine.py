@@ -6,7 +6,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from ctrl_envs.common.jit import kernel
+from ctrl_envs.common.jit import kernel, pointer
 
 LANES = 128  # rows at a time: each instruction is then a few vector operations
 # In the order of `tape.PRIMITIVES`.
@@ -24,7 +24,7 @@ def run(code: Any, table: Any, numbers: Any, inputs: Any, outputs: Any) -> bool:
         code: A row for each instruction: its operation, its result's register and its arguments'.
         table: The counts of registers and of constants, then each output's register, then what
             each MATMUL needs. Registers begin with the constants, followed by the inputs.
-        numbers: The constants, then the matrices.
+        numbers: The constants.
     """
     rows, constants, finite = inputs.shape[1], np.intp(table[1]), True
     r, vector = np.empty((np.intp(table[0]), min(rows, LANES))), np.empty(len(table))
@@ -37,9 +37,9 @@ def run(code: Any, table: Any, numbers: Any, inputs: Any, outputs: Any) -> bool:
             for i in range(count):
                 r[constants + j, i] = inputs[j, start + i]
         if rows == 1:
-            _one_row(code, table, numbers, r, vector)
+            _one_row(code, table, r, vector)
         else:
-            _many_rows(code, table, numbers, r, vector, count)
+            _many_rows(code, table, r, vector, count)
         for j in range(len(outputs)):
             for i in range(count):
                 outputs[j, start + i] = value = r[table[2 + j], i]
@@ -48,22 +48,22 @@ def run(code: Any, table: Any, numbers: Any, inputs: Any, outputs: Any) -> bool:
 
 
 @inlined
-def _one_row(code: Any, table: Any, numbers: Any, r: Any, vector: Any) -> None:
+def _one_row(code: Any, table: Any, r: Any, vector: Any) -> None:
     for k in range(len(code)):
         op, to, a, b, c = code[k, 0], code[k, 1], code[k, 2], code[k, 3], code[k, 4]
         if op == MATMUL:
-            _matmul(r, table[a:], numbers[b:], vector, np.intp(1))
+            _matmul(r, table[a:], vector, np.intp(1))
         else:
             r[to, 0] = _operate(op, r[a, 0], r[b, 0], r[c, 0])
 
 
 @inlined
-def _many_rows(code: Any, table: Any, numbers: Any, r: Any, vector: Any, count: int) -> None:
+def _many_rows(code: Any, table: Any, r: Any, vector: Any, count: int) -> None:
     """Naming each operation gives it a loop of its own, with no branch to stop vectorising."""
     for k in range(len(code)):
         op, to, a, b, c = code[k, 0], code[k, 1], code[k, 2], code[k, 3], code[k, 4]
         if op == MATMUL:
-            _matmul(r, table[a:], numbers[b:], vector, count)
+            _matmul(r, table[a:], vector, count)
         elif op == MULTIPLY:
             _each(MULTIPLY, r, count, to, a, b, c)
         elif op == ADD:
@@ -152,14 +152,25 @@ def _library(op: int, a: float, b: float) -> float:
 
 
 @numba.njit(fastmath={"reassoc", "contract"})  # summing in any order lets the loop be vectorised
-def _matmul(r: Any, table: Any, numbers: Any, vector: Any, count: Any) -> None:
-    """The table has the matrix's shape, then the vector's registers and the product's."""
-    rows, columns = np.intp(table[0]), np.intp(table[1])
+def _matmul(r: Any, table: Any, vector: Any, count: Any) -> None:
+    """The table has the matrix's address, whether it lies by columns, and its shape; then the
+    vector's registers and the product's.
+    """
+    matrix, rows, columns = pointer(table[0], np.float64), np.intp(table[2]), np.intp(table[3])
     for i in range(count):
+        if table[1]:
+            vector[:rows] = 0
+            for j in range(columns):
+                entry = r[table[4 + j], i]
+                for k in range(rows):
+                    vector[k] += matrix[j * rows + k] * entry
+            for k in range(rows):
+                r[table[4 + columns + k], i] = vector[k]
+            continue
         for j in range(columns):
-            vector[j] = r[table[2 + j], i]
+            vector[j] = r[table[4 + j], i]
         for k in range(rows):
             total = 0.0
             for j in range(columns):
-                total += numbers[np.uintp(k * columns + j)] * vector[j]
-            r[table[2 + columns + k], i] = total
+                total += matrix[k * columns + j] * vector[j]
+            r[table[4 + columns + k], i] = total

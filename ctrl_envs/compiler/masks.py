@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ctrl_envs.compiler.arrays import is_traced
-from ctrl_envs.compiler.tape import Node
+from .arrays import is_traced
+from .tape import Node
 
 
 def some(mask: Any) -> bool:
@@ -37,16 +37,15 @@ def where_needed(mask: Any, function: Callable[..., Any], *arrays: Any, otherwis
 
 
 def rarely(mask: Any) -> bool:
-    """Whether to take a branch that a program leaves out.
+    """Whether to take a branch that only a thorough program holds.
 
-    If the machine finds that a row does need it, NumPy answers that call. ONNX and other devices
-    cannot hand over like that, so this is only for refinements.
+    If the machine finds that a row does need it, NumPy answers that call. Other devices cannot hand
+    over like that, so this is only for refinements.
     """
-    if not is_traced(mask):
-        return bool(mask.any())
-    for entry in mask.flat:
-        if isinstance(entry, Node):
-            entry.tape.doubts.append(entry)
+    nodes = [entry for entry in mask.flat if isinstance(entry, Node)] if is_traced(mask) else []
+    if not nodes or nodes[0].tape.thorough:
+        return some(mask)
+    nodes[0].tape.doubts += nodes
     return False
 
 

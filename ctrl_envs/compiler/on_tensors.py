@@ -5,16 +5,15 @@ from typing import Any
 
 import torch
 
-from ctrl_envs.compiler.layers import Operand, layered
-from ctrl_envs.compiler.program import Program
+from .layers import Operand, layered
+from .tape import Node, Tape
 
 RENAMED: dict[str, Any] = {"equal": torch.eq, "where": lambda a, b, c: torch.where(a != 0, b, c)}
 
 
 class TensorProgram:
-    def __init__(self, program: Program) -> None:
-        self.unpack = program.unpack
-        self.constants, self.layers, self.results = layered(program)
+    def __init__(self, tape: Tape, inputs: list[Node], results: list[Any]) -> None:
+        self.constants, self.layers, self.results = layered(tape, inputs, results)
         self._uploads: dict[tuple[int, torch.device], torch.Tensor] = {}
 
     def __call__(self, *arguments: Any) -> Any:
@@ -38,4 +37,4 @@ class TensorProgram:
             function = RENAMED.get(operation) or getattr(torch, operation)
             weights = [] if matrix is None else [upload(matrix)]
             arrays.append(function(*weights, *map(read, operands)).double())
-        return self.unpack(read(self.results))
+        return read(self.results)

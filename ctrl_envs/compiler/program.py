@@ -1,17 +1,41 @@
 """A function of batches, traced once and then run without Python."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
-from operator import itemgetter
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ctrl_envs.compiler import scalars
-from ctrl_envs.compiler.arrays import Symbol, Traced
-from ctrl_envs.compiler.assembly import assemble
-from ctrl_envs.compiler.tape import Tape, Untraceable, is_boolean
+from . import scalars
+from .arrays import Symbol, Traced, is_traced, replay
+from .assembly import assemble
+from .tape import Tape, Untraceable, is_boolean, monomials
+
+TOLERANCE = 1e-5  # allows for a function that rounds to float32
+
+
+def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
+    """Apply it to each leaf of some nested tuples, which may be named."""
+    if not isinstance(tree, tuple):
+        return function(tree)
+    return tuple.__new__(type(tree), [tree_map(function, part) for part in tree])
+
+
+@dataclass(frozen=True)
+class Output:
+    """Where one of a function's results lies among the program's, (K, B)."""
+
+    rows: int | slice
+    shape: tuple[int, ...]
+    boolean: bool
+
+    def read(self, outputs: Any) -> Any:
+        found = outputs[self.rows].T if self.shape else outputs[self.rows]
+        found = found.reshape(-1, *self.shape) if len(self.shape) > 1 else found
+        return found > 0 if self.boolean else found
 
 
 class Program:
@@ -20,22 +44,23 @@ class Program:
         function: Takes batches, and returns one or a tuple of them, which may be nested and named.
             No row of the result may depend on another row.
         shapes: Of one row of each argument.
+        thorough: Keep the branches that are `rarely` taken.
 
     Raises:
         Untraceable: With the reason.
     """
 
-    def __init__(self, function: Callable[..., Any], shapes: Sequence[tuple[int, ...]]) -> None:
-        self.tape = Tape(Symbol)
-        sizes = [math.prod(shape) for shape in shapes]
+    def __init__(self, function: Callable, shapes: Sequence[tuple], thorough: bool = False) -> None:
+        self.tape, sizes = Tape(Symbol, thorough), [math.prod(shape) for shape in shapes]
         self.inputs = [self.tape.input() for _ in range(sum(sizes))]
         self.results: list[Any] = []
-        self._places = [slice(end - n, end) for n, end in zip(sizes, np.cumsum(sizes), strict=True)]
+        ends = itertools.accumulate(sizes, initial=0)
+        self._places = list(itertools.starmap(slice, itertools.pairwise(ends)))
         symbols = np.array(self.inputs, object).view(Traced)
         arguments = [symbols[at].reshape(1, *s) for at, s in zip(self._places, shapes, strict=True)]
         try:
             with np.errstate(all="ignore"):
-                self.unpack = self._layout(function(*arguments))
+                self._layout = tree_map(self._append, function(*arguments))
         except Exception as error:  # anything may go wrong in code that expects numbers
             reason = str(cause := error.__cause__ or error).partition("\n")[0]
             if not isinstance(cause, Untraceable):
@@ -44,29 +69,43 @@ class Program:
         if self.tape.refusal:
             raise Untraceable(self.tape.refusal)
 
-    def __call__(self, *arguments: Any) -> Any:
-        """The function's result, or None if it is not finite or is in doubt.
+    def __getstate__(self) -> dict[str, Any]:
+        """The back ends hold addresses in this process's memory."""
+        return {k: v for k, v in vars(self).items() if k not in ("_machine", "_on_tensors")}
+
+    def __call__(self, *arguments: Any, strict: bool = True) -> Any:
+        """The function's result; if `strict`, None where that is not finite or is in doubt.
 
         The first argument is a batch. Any other may be a single row, or a number.
         """
-        if not isinstance(arguments[0], np.ndarray):
-            return self._on_tensors(*arguments)
-        inputs = np.empty((len(self.inputs), len(arguments[0])))
-        for at, a in zip(self._places, arguments, strict=True):
-            inputs[at] = (
-                a if isinstance(a, float) else (a if a.ndim < 3 else a.reshape(len(a), -1)).T
-            )
-        outputs = self.run(inputs)
-        return None if outputs is None else self.unpack(outputs)
+        if isinstance(arguments[0], np.ndarray):
+            inputs = np.empty((len(self.inputs), count := len(arguments[0])))
+            for at, a in zip(self._places, arguments, strict=True):
+                if not isinstance(a, float):
+                    a = (a.reshape(len(a), at.stop - at.start) if a.ndim > 2 else a).T
+                inputs[at] = a
+            outputs = np.empty((len(self.results) + 1, count))
+            if not self._machine(inputs, outputs) and strict:
+                return None
+        else:
+            outputs = self._on_tensors(*arguments)
+        return tree_map(lambda output: output.read(outputs), self._layout)
 
-    def run(self, inputs: Any) -> Any:
-        """The same, with all the arguments' entries stacked, (J, B), and the result's, (K, B)."""
-        outputs = np.empty((len(self.results) + 1, inputs.shape[1]))
-        return outputs if self._machine(inputs, outputs) else None
+    def inline(self, *arguments: Any) -> Any:
+        """The same for batches that may hold symbols, whose tape then gains these operations."""
+        if not any(map(is_traced, arguments)):
+            return self(*arguments, strict=False)
+        rows = np.concatenate([np.asarray(a, object).reshape(len(a), -1) for a in arguments], 1)
+        outputs = replay(self.tape, self.inputs, self.results, rows).T
+        return tree_map(lambda output: output.read(outputs), self._layout)
+
+    def monomials(self, argument: int) -> set[tuple] | None:
+        """The terms of the results as quadratics in one argument, or None if they are not such."""
+        return monomials(self.tape, self.inputs[self._places[argument]], self.results)
 
     @functools.cached_property
     def _machine(self) -> Callable[..., bool]:
-        from ctrl_envs.compiler.machine import run  # numba takes a moment to import
+        from .machine import run  # numba takes a moment to import
 
         doubt = functools.reduce(scalars.maximum, self.tape.doubts, False)
         alarm = scalars.where(doubt, math.nan, 0.0)
@@ -74,20 +113,29 @@ class Program:
 
     @functools.cached_property
     def _on_tensors(self) -> Callable[..., Any]:
-        from ctrl_envs.compiler.on_tensors import TensorProgram
+        from .on_tensors import TensorProgram
 
-        return TensorProgram(self)
+        return TensorProgram(self.tape, self.inputs, self.results)
 
-    def _layout(self, result: Any) -> Callable[[Any], Any]:
-        """Append to `results`, and return what rebuilds this part of them from (K, B)."""
-        if isinstance(result, tuple):
-            parts, make = [self._layout(part) for part in result], getattr(result, "_make", tuple)
-            return lambda outputs: make([part(outputs) for part in parts])
+    def _append(self, result: Any) -> Output:
         first, entries, shape = len(self.results), np.ravel(result).tolist(), np.shape(result)[1:]
         self.results += entries
-        rows = slice(first, len(self.results))
-        if len(shape) > 1:
-            return lambda outputs: outputs[rows].T.reshape(-1, *shape)
-        if shape:
-            return lambda outputs: outputs[rows].T
-        return (lambda outputs: outputs[first] > 0) if is_boolean(entries[0]) else itemgetter(first)
+        rows = slice(first, len(self.results)) if shape else first
+        return Output(rows, shape, not shape and is_boolean(entries[0]))
+
+
+def faithful(function: Callable[..., Any], *points: Any) -> Program:
+    """The program of a function of one result, unless their answers differ at these points."""
+    true, program = function(*points), Program(function, [a.shape[1:] for a in points])
+    if not agree(program(*points, strict=False), true):
+        raise Untraceable("its traced form gives other answers")
+    return program
+
+
+def agree(found: Any, true: Any, tolerance: float = TOLERANCE) -> bool:
+    """Whether `found` is the first rows of `true`, but for rounding."""
+    if np.array_equal(found, true[: len(found)]):
+        return True
+    # The largest value may be a pole or a penalty, and must not excuse an error in the others.
+    size = abs(true) + np.ma.filled(np.ma.median(np.ma.masked_equal(abs(true), 0), 0), 0)
+    return bool((abs(found - true[: len(found)]) <= tolerance * size[: len(found)]).all())

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ctrl_envs.compiler.tape import PRIMITIVES, Node, apply, is_boolean
+from .tape import PRIMITIVES, Node, apply, is_boolean
 
 add, subtract, multiply, divide, minimum, maximum, less, less_equal, equal, where = (
     partial(apply, name) for name in PRIMITIVES[:10]
@@ -69,8 +69,10 @@ def floor_divide(a: Any, b: Any) -> Any:
 
 
 def log1p(a: Any) -> Any:
-    series = subtract(a, multiply(square(a), 0.5))
-    return where(less(absolute(a), 1e-5), series, log(add(a, 1.0)))
+    """The rounding of 1 + a cancels between the logarithm and the quotient."""
+    b = add(a, 1.0)
+    exact = where(equal(b, 1.0), a, divide(multiply(log(b), a), subtract(b, 1.0)))
+    return where(less(a, 1.0), exact, log(b))
 
 
 def expm1(a: Any) -> Any:
@@ -84,12 +86,30 @@ def arctan2(y: Any, x: Any) -> Any:
 
 
 def cofactor(a: Any) -> Any:
-    return sqrt(subtract(1.0, square(a)))
+    return sqrt(multiply(subtract(1.0, a), add(1.0, a)))
+
+
+def hypot(a: Any, b: Any) -> Any:
+    """With no square that could overflow or vanish."""
+    small, large = minimum(absolute(a), absolute(b)), maximum(absolute(a), absolute(b))
+    ratio = where(equal(small, large), 1.0, divide(small, large))
+    return multiply(large, sqrt(add(square(ratio), 1.0)))
+
+
+def cosh(a: Any) -> Any:
+    return multiply(add(exp(a), divide(1.0, exp(a))), 0.5)
+
+
+def arcsinh(a: Any) -> Any:
+    size = absolute(a)
+    excess = multiply(size, divide(size, add(hypot(size, 1.0), 1.0)))
+    return where(less(size, math.inf), multiply(sign(a), log1p(add(size, excess))), a)
 
 
 UFUNCS: dict[str, Callable[..., Any]] = {
     **{name: partial(apply, name) for name in PRIMITIVES},
     **{f.__name__: f for f in (negative, square, power, sign, remainder, expm1, log1p, arctan2)},
+    **{f.__name__: f for f in (hypot, cosh, arcsinh)},
     "add": plus,
     "multiply": times,
     "absolute": lambda a: a if is_boolean(a) else absolute(a),
@@ -111,12 +131,9 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "isnan": lambda a: equal(equal(a, a), 0.0),
     **dict.fromkeys(("radians", "deg2rad"), lambda a: multiply(a, math.pi / 180)),
     **dict.fromkeys(("degrees", "rad2deg"), lambda a: multiply(a, 180 / math.pi)),
-    "hypot": lambda a, b: sqrt(add(square(a), square(b))),
     "tan": lambda a: divide(sin(a), cos(a)),
     "arcsin": lambda a: arctan2(a, cofactor(a)),
     "arccos": lambda a: arctan2(cofactor(a), a),
-    "sinh": lambda a: multiply(subtract(exp(a), divide(1.0, exp(a))), 0.5),
-    "cosh": lambda a: multiply(add(exp(a), divide(1.0, exp(a))), 0.5),
-    "arcsinh": lambda a: multiply(sign(a), log(add(absolute(a), sqrt(add(square(a), 1.0))))),
+    "sinh": lambda a: multiply(tanh(a), cosh(a)),
     "log10": lambda a: divide(log(a), math.log(10)),
 }

@@ -1,1 +1,6 @@
-"""Acting on a value function, and scoring the result."""
+"""Acting on a value function: one Hamiltonian, and the greedy and the look-ahead policies."""
+
+from .greedy import greedy
+from .hamiltonian import Stalling, hamiltonian, unconstrained
+from .jet import Jet, ValueFunction, curvature_stencil, jet_of
+from .policy import Policy

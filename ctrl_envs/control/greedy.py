@@ -1,74 +1,43 @@
-"""The control that maximises the Hamiltonian."""
+"""The best control to hold: for a short time by the Hamiltonian, for a long one by the backup."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ctrl_envs.analysis.curvature import ValueFunction, covariance, hessian_of
-from ctrl_envs.analysis.survey import Survey
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 from ctrl_envs.compiler import fused, is_traced, where_needed
-from ctrl_envs.control.hamiltonian import hamiltonian, patience, stalling, with_edges
-from ctrl_envs.dynamics.transition import MIDPOINT, annuity, step
-from ctrl_envs.numerics.search import CLOSED, Form
-from ctrl_envs.problem.controls import ContinuousControls, best_of, on_pairs
-from ctrl_envs.problem.problem import Problem
+from ctrl_envs.dynamics import Method, step
+from ctrl_envs.numerics import Form
+from ctrl_envs.problem import Problem
 
-STIR = 0.1  # of the controls' range: enough to stop standing still
-
-
-def act(survey: Survey, value: ValueFunction, x: Array, dt: float) -> Array:
-    """The controls to hold for a time dt."""
-    if dt > survey.longest_hold:
-        return look_ahead(survey.plant, value, x, dt)
-    return greedy(survey.problem, x, *sense(survey.problem, value, x), dt, True)[0]
-
-
-def sense(problem: Problem, value: ValueFunction, x: Array) -> tuple[Array, Array, Array | None]:
-    """What the control depends on: V, ∇V and, only if it changes the noise, ∇²V."""
-    return *value(x), hessian_of(problem, value, x) if problem.scales.steers_noise else None
+from .hamiltonian import Stalling, diffusion_term, patience, unconstrained, with_edges
+from .jet import Jet, ValueFunction, jet_of
 
 
 @fused
 def greedy(
-    problem: Problem, x: Array, v: Array, p: Array, hessian: Any, h: Any, restless: bool = False
+    problem: Problem, x: Array, jet: Jet, h: Any, stalling: Stalling | None = None
 ) -> tuple[Array, Array]:
-    """Maximise the Hamiltonian, allowing for the edges within a time h.
-
-    Args:
-        x: States in the box, (B, n).
-        v, p, hessian: V and its derivatives there, as from `sense`.
-        h: How long the control will be held: a number, or (B,).
-        restless: Never stand still where that plainly earns less than V. A smooth V rounds off
-            the kink where two routes part, such as at the bottom of a swing. Its slope there is
-            too small to pay for any effort, and a system started on the kink would never leave.
+    """Maximise the Hamiltonian, allowing for the boundaries within a time h: a number or (B,).
 
     Returns:
         The controls, (B, m), and their Hamiltonian, (B,). It is ρV where V solves the HJB equation.
     """
-    controls, form = problem.control_set, problem.scales.form
-    h = h + 0 * v
+    controls, form, h = problem.control_set, problem.scales.form, h + np.zeros(len(x))
 
-    def score(x: Array, u: Array, v: Array, p: Array, hessian: Any, h: Array) -> Array:
-        return with_edges(problem, x, u, v, p, hessian, h, restless)
+    def score(x: Array, u: Array, jet: Jet, h: Array) -> Array:
+        return with_edges(problem, x, u, jet, h, stalling)
 
-    objective = on_pairs(score, x, v, p, hessian, h)
-    if form not in CLOSED:
-        return _checked(x, *controls.maximise(objective, len(x), form))
-    u = _closed_form(problem, x, p)
-    candidates = [u, *_near_edges(problem, x, u, p, h)]
-    if restless:
+    if not form.closed:
+        return _checked(x, *controls.maximise(score, form, x, jet, h))
+    u = unconstrained(problem, x, jet.gradient)
+    candidates = [u, *_near_edges(problem, x, u, jet.gradient, h)]
+    if stalling:
         # Equal stirs about a parabola's peak would tie, and leave the choice to rounding.
-        size = STIR * (controls.high - controls.low)
+        size = stalling.stir * (controls.high - controls.low)
         stir = np.where(u < -1e-9 * size, -size, size)
         candidates += [(u + k * stir).clip(controls.low, controls.high) for k in (1, -1.001)]
-    return _checked(x, *best_of(objective, np.stack(candidates)))
-
-
-def _closed_form(problem: Problem, x: Array, p: Array) -> Array:
-    objective = on_pairs(partial(hamiltonian, problem), x, p, None)
-    return problem.control_set.maximise(objective, len(x), problem.scales.form)[0]
+    return _checked(x, *controls.best_of(score, np.stack(candidates), x, jet, h))
 
 
 def _near_edges(problem: Problem, x: Array, u: Array, p: Array, h: Array) -> tuple[Array, ...]:
@@ -80,9 +49,7 @@ def _near_edges(problem: Problem, x: Array, u: Array, p: Array, h: Array) -> tup
     domain, half = problem.domain, problem.domain.half
     f, reach = problem.f(x, u), h[:, None] * problem.scales.steering / half
     ahead = x + h[:, None] * f
-    side, axis = np.nonzero(
-        ~domain.periodic & (problem.scales.steering > 0) & np.ones((2, 1), bool)
-    )
+    side, axis = np.nonzero([~domain.periodic & (problem.scales.steering > 0)] * 2)
     if not len(axis) and not problem.regions:
         return ()
     # For each boundary: how far inside it u leads, its outward normal, and the reach of steering.
@@ -90,8 +57,8 @@ def _near_edges(problem: Problem, x: Array, u: Array, p: Array, h: Array) -> tup
     normals = [*(np.eye(domain.size)[axis].T * (2 * side - 1)).T]
     reaches = [*reach.T[axis]]
     for region in problem.regions:
-        normal, slope = region.normal(inside := domain.confine(ahead))
-        gaps, normals = [*gaps, region(inside) / slope], [*normals, -normal]
+        gap, normal = region.distance(domain.confine(ahead))
+        gaps, normals = [*gaps, gap], [*normals, -normal]
         reaches.append((abs(normal) * reach).sum(1))
     levels = np.stack(gaps)
     crossed = (levels < 0).any(0)
@@ -101,9 +68,9 @@ def _near_edges(problem: Problem, x: Array, u: Array, p: Array, h: Array) -> tup
     def rivals(*rows: Array) -> tuple[Array, ...]:
         x, u, p, h, f, out, gap = rows
         along = (p * half * out).sum(1) / np.maximum((out * out).sum(1), 1e-300)
-        sliding = _closed_form(problem, x, p - along[:, None] * out / half)
+        sliding = unconstrained(problem, x, p - along[:, None] * out / half)
         toll = np.where(gap < 0, -1.0, 1.0) * problem.scales.wall_penalty
-        far = _closed_form(problem, x, p + toll[:, None] * out / half)
+        far = unconstrained(problem, x, p + toll[:, None] * out / half)
         swing = h * ((problem.f(x, far) - f) * out / half).sum(1)
         share = abs(gap) / np.maximum(abs(swing), 1e-300) * (1 + 1e-6) + 1e-9  # just past the seam
         return sliding, u + np.minimum(share, 1)[:, None] * (far - u), far
@@ -112,35 +79,27 @@ def _near_edges(problem: Problem, x: Array, u: Array, p: Array, h: Array) -> tup
     return where_needed(met.any(0), rivals, *given, otherwise=(u, u, u))
 
 
-def look_ahead(problem: Problem, value: ValueFunction, x: Array, dt: float) -> Array:
+def look_ahead(
+    problem: Problem, value: ValueFunction, x: Array, dt: Any, stalling: Stalling
+) -> Array:
     """Maximise the reward over dt plus V at its end.
 
     Following ∇V for a long interval overshoots, and with a high gain is unstable. This is not.
     """
-    controls, rho = problem.control_set, problem.discount_rate
 
-    def advantage(x: Array, u: Array, v: Array, hessian: Array | None) -> Array:
-        move = step(problem, x, u, dt, MIDPOINT)
-        y, share, ended, payout, penalty = move.landing
-        time, after = annuity(rho, share * dt), value(y)[0]
-        after = after + ended * (payout - after) * dt / patience(problem, dt)
-        rate = (time * move.rate + (1 - rho * time) * after - penalty - v) / dt
-        if hessian is not None:
-            return rate + (covariance(problem, x, u) * hessian).sum((1, 2))
-        return rate - (not problem.diffusion) * stalling(
-            problem, problem.domain.between(x, y) / dt, rate
-        )
+    def advantage(x: Array, u: Array, jet: Jet, dt: Array) -> Array:
+        move = step(problem, x, u, dt, Method.MIDPOINT)
+        (y, _, ended, payout, _), following = move.landing, value(move.landing.x)[0]
+        payout = ended * (following + (payout - following) * dt / patience(problem, dt))
+        backup = move._replace(landing=move.landing._replace(payout=payout)).backup(rho)
+        rate = (backup(following) - jet.value) / dt + diffusion_term(problem, x, u, jet.hessian)
+        return rate - stalling.penalty(problem, problem.domain.between(x, y) / dt[:, None], rate)
 
-    v, _, hessian = sense(problem, value, x)
-    objective = on_pairs(advantage, x, v, hessian)
-    if (
-        isinstance(controls, ContinuousControls)
-        and controls.size > 1
-        and problem.scales.form in CLOSED
-    ):
-        return _checked(x, *controls.close_in(objective, len(x)))[0]
-    form: Form = "additive" if problem.scales.form == "additive" else "general"
-    return _checked(x, *controls.maximise(objective, len(x), form))[0]
+    controls, form, rho = problem.control_set, problem.scales.form, problem.discount_rate
+    if form.closed:  # which V's curvature spoils
+        form = Form("nearly quadratic" if controls.size > 1 else "general")
+    jet, dt = jet_of(problem, value, x), dt + np.zeros(len(x))
+    return _checked(x, *controls.maximise(advantage, form, x, jet, dt))[0]
 
 
 def _checked(x: Array, u: Array, best: Array) -> tuple[Array, Array]:

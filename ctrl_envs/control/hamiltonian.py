@@ -1,42 +1,73 @@
-"""The Hamiltonian r + ∇V·f + ½ tr(σσᵀ∇²V) of a control, and what the edges do to it."""
+"""The Hamiltonian r + ∇V·f + ½ tr(σσᵀ∇²V) of a control, and what the boundaries do to it."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ctrl_envs.analysis.curvature import covariance
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array, NotNegative, Record
 from ctrl_envs.compiler import fused, where_needed
-from ctrl_envs.dynamics.landing import in_contact, land
-from ctrl_envs.problem.problem import Problem
+from ctrl_envs.dynamics import Bridge, in_contact, land
+from ctrl_envs.problem import Problem
 
-STILL, SHORTFALL = 0.03, 0.05  # as shares of a typical speed, and of the rewards' range
+from .jet import Jet
+
 BERTH = 4  # standard deviations of a step's noise
 
 
+@dataclass(frozen=True, kw_only=True)
+class Stalling(Record):
+    """A controller never stands still where that plainly earns less than V.
+
+    A smooth V rounds off the kink where two routes part, such as at the bottom of a swing. Its
+    slope there is too small to pay for any effort, so a system started on it would never leave.
+    """
+
+    stall_speed: NotNegative = 0.03  # of a typical speed: what counts as standing still
+    stall_shortfall: NotNegative = 0.05  # of the rewards' range: what counts as plainly less
+    stir: NotNegative = 0.1  # of the controls' range: enough to get moving
+
+    def penalty(self, problem: Problem, f: Array, advantage: Array) -> Array:
+        """For moving at f, if that earns more than V does at the rate `advantage`."""
+        scales, speed = problem.scales, abs(f / problem.domain.half).max(1)
+        span = scales.rates[1] - scales.rates[0]
+        still = (speed < self.stall_speed * scales.speed) & (not problem.diffusion)
+        return span * (still & (advantage < -self.stall_shortfall * span))
+
+
 def hamiltonian(problem: Problem, x: Array, u: Array, p: Array, hessian: Array | None) -> Array:
-    """With no thought for the edges. Without a Hessian, the noise's term is left out."""
-    scores = problem.r(x, u) + (p * problem.f(x, u)).sum(1)
-    return scores if hessian is None else scores + (covariance(problem, x, u) * hessian).sum((1, 2))
+    """With no thought for the boundaries. Without a Hessian, the noise's term is left out."""
+    return problem.r(x, u) + (p * problem.f(x, u)).sum(1) + diffusion_term(problem, x, u, hessian)
+
+
+def diffusion_term(problem: Problem, x: Array, u: Array, hessian: Array | None) -> Any:
+    return 0 if hessian is None else (problem.covariance(x, u) * hessian).sum((1, 2))
+
+
+@fused
+def unconstrained(problem: Problem, x: Array, p: Array, hessian: Any = None) -> Array:
+    """The control that maximises that Hamiltonian."""
+    score = partial(hamiltonian, problem)
+    return problem.control_set.maximise(score, problem.scales.form, x, p, hessian)[0]
 
 
 @fused
 def with_edges(
-    problem: Problem, x: Array, u: Array, v: Array, p: Array, hessian: Any, h: Array, restless: bool
+    problem: Problem, x: Array, u: Array, jet: Jet, h: Array, stalling: Stalling | None
 ) -> Array:
-    """The same, for a control that will be held for a time h. See `greedy` for `restless`."""
-    f, scores = problem.f(x, u), hamiltonian(problem, x, u, p, hessian)
-    if restless and not problem.diffusion:
-        scores = scores - stalling(problem, f, scores - problem.discount_rate * v)
-    move = h[:, None] * f
+    """The Hamiltonian of a control that will be held for a time h."""
+    (v, p, hessian, _), f = jet, problem.f(x, u)
+    scores, move = hamiltonian(problem, x, u, p, hessian), h[:, None] * f
+    if stalling:
+        scores = scores - stalling.penalty(problem, f, scores - problem.discount_rate * v)
     if problem.horizon:  # it comes whatever the control, so it is no edge to steer by
         now = x[:, -1].clip(1e-9 * problem.horizon, (1 - 1e-6) * problem.horizon)
         x, move = np.column_stack([x[:, :-1], now]), np.column_stack([move[:, :-1], 0 * now])
     if problem.scales.steers_noise:
         scores = scores - _hazard(problem, x, u, x + move, h) / h
-    near, change = in_contact(problem, x + move), partial(_edge_term, problem)
-    return scores + where_needed(near, change, x, x + move, v, p, h, otherwise=0 * v)
+    near, change = in_contact(problem, x, x + move), partial(_edge_term, problem)
+    return scores + where_needed(near, change, x, x + move, v, p, h, otherwise=np.zeros(len(x)))
 
 
 def _hazard(problem: Problem, x: Array, u: Array, ahead: Array, h: Array) -> Array:
@@ -45,11 +76,9 @@ def _hazard(problem: Problem, x: Array, u: Array, ahead: Array, h: Array) -> Arr
     A path that starts on a wall pushes 0.8 deviations through it on average. The penalty is so
     steep that the rare pushes from farther off matter too, so this fades only at `BERTH`.
     """
-    variance = BERTH**2 * h[:, None] * (problem.sigma(x, u) ** 2).sum(2)
-    lost = land(problem, x, ahead, 2 * variance).penalty
-    if problem.obstacle:  # which only straight moves can meet
-        lost = lost + sum(land(problem, x, ahead + s * variance**0.5).penalty for s in (-1, 1))
-    return 0.8 / BERTH * lost
+    sigma = BERTH * np.sqrt(h)[:, None, None] * problem.sigma(x, u)
+    bridge = Bridge(sigma, np.full((len(x), x.shape[1] + len(problem.regions)), 2.0))
+    return 0.8 / BERTH * land(problem, x, ahead, bridge).penalty
 
 
 def _edge_term(problem: Problem, x: Array, ahead: Array, v: Array, p: Array, h: Array) -> Array:
@@ -66,10 +95,3 @@ def patience(problem: Problem, dt: Any) -> Any:
     ever taking an exit.
     """
     return np.maximum(dt, 0.05 / problem.scales.speed)
-
-
-def stalling(problem: Problem, f: Array, advantage: Array) -> Array:
-    """A penalty on standing still where that earns less than V, at the rate `advantage`."""
-    scales = problem.scales
-    span, fastest = scales.rates[1] - scales.rates[0], abs(f / problem.domain.half).max(1)
-    return span * ((fastest < STILL * scales.speed) & (advantage < -SHORTFALL * span))

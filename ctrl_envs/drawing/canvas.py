@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ctrl_envs.common.checks import Array
-from ctrl_envs.problem.problem import Problem
+from ctrl_envs.common import Array
+from ctrl_envs.problem import Problem
 
 Point = Sequence[float] | Array  # (x, y), or (x, y, z) with z upwards
 

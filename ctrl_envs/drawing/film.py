@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from ctrl_envs.common import Array
 from ctrl_envs.common.atomic import replacing
-from ctrl_envs.drawing.canvas import frame
-from ctrl_envs.problem.problem import Problem
-from ctrl_envs.scoring.rollout import Trajectory
+from ctrl_envs.problem import Problem
+
+from .canvas import frame
 
 FPS = 25
 MAX_SECONDS = 120  # Pillow holds every frame in memory
@@ -22,17 +23,17 @@ def check_film(path: str | Path, duration: float) -> None:
         raise ValueError(f"a film is limited to {MAX_SECONDS} s, and this one is {duration:g} s")
 
 
-def film(problem: Problem, run: Trajectory, path: str | Path) -> None:
-    """Write a GIF that plays `run` in real time."""
-    check_film(path, run.t[-1])
-    moments = np.searchsorted(run.t, np.append(np.arange(0, run.t[-1], 1 / FPS), run.t[-1]) - 1e-9)
+def film(problem: Problem, t: Array, x: Array, u: Array, path: str | Path) -> None:
+    """Write a GIF that plays a trajectory in real time."""
+    check_film(path, t[-1])
+    moments = np.searchsorted(t, np.append(np.arange(0, t[-1], 1 / FPS), t[-1]) - 1e-9)
     # A control that switches between frames is shown as its mean, which is what the system feels.
-    efforts = [run.u[a : max(b, a + 1)].mean(0) for a, b in pairwise(moments)]
+    efforts = [u[a : max(b, a + 1)].mean(0) for a, b in pairwise(moments)]
     first, *rest = (
-        Image.fromarray(frame(problem, run.x[k], u, run.t[k])).quantize(
+        Image.fromarray(frame(problem, x[k], effort, t[k])).quantize(
             64, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE
         )
-        for k, u in zip(moments, [*efforts, run.u[-1]], strict=True)
+        for k, effort in zip(moments, [*efforts, u[-1]], strict=True)
     )
     with replacing(path) as file:
         first.save(file, "GIF", save_all=True, append_images=rest, duration=1000 // FPS, loop=0)

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import pygame
 
-from ctrl_envs.common.checks import Array
-from ctrl_envs.drawing.canvas import HEIGHT, WIDTH
+from ctrl_envs.common import Array
+
+from .canvas import HEIGHT, WIDTH
 
 FPS = 50
 

@@ -1,1 +1,4 @@
-"""How the state moves."""
+"""How the state moves: one transition, with its drift, noise and edges, and its backup."""
+
+from .landing import Bridge, Landing, in_contact, land
+from .transition import Backup, Method, Noise, Step, annuity, draw_noise, drift, step

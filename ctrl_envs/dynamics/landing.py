@@ -5,15 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 from ctrl_envs.compiler import some, where_needed
-from ctrl_envs.problem.domain import Domain
-from ctrl_envs.problem.problem import Problem
-from ctrl_envs.problem.regions import Region
+from ctrl_envs.problem import Domain, Problem, Region
 
 
 class Landing(NamedTuple):
-    """Where a batch of moves ends once the edges have had their say."""
+    """Where a batch of moves ends once the boundaries have had their say."""
 
     x: Array  # (B, n), in the box
     share: Array  # of the move that was made: below 1 when the episode ended on the way
@@ -22,90 +20,118 @@ class Landing(NamedTuple):
     penalty: Array  # for pushing through walls
 
 
-class Faces(NamedTuple):
-    """A move's clearance of some faces of the box. Each array is (faces, B)."""
+class Bridge(NamedTuple):
+    """With noise, the path between a move's two ends is a Brownian bridge."""
+
+    sigma: Array  # (B, n, k): the diffusion times the root of the move's time
+    draws: Array  # exponential: a column for each axis, and then for each region
+
+
+class Gaps(NamedTuple):
+    """A move's distance from some boundaries, which is negative beyond them."""
 
     before: Array
     after: Array
-    least: Array  # on the way
+    sway: Array | None  # a bridge's variance across the boundary, times its draw
+
+    @property
+    def least(self) -> Array:
+        """On the way. A bridge's is drawn exactly, if the boundary is flat (Lépingle 1995)."""
+        if self.sway is None:
+            return self.after
+        span = abs(self.before - self.after)
+        bow = np.sqrt(span**2 + 2 * self.sway) - span
+        return np.where(bow > 0, np.minimum(self.before, self.after) - bow / 2, self.after)
 
     @property
     def when(self) -> Array:
-        """The share of the move at which a face is touched, if it is."""
+        """The share of the move at which the boundary is touched, if it is."""
         return self.before / (self.before + abs(self.after) + 1e-300)
 
 
-def faces(domain: Domain, ends: Array, x: Array, free: Array, sway: Array | None) -> Faces:
-    """For the faces marked in `ends`, (2, n), and moves from x to `free`.
-
-    With noise, the path between those two is a Brownian bridge. Its nearest approach is drawn
-    exactly (Lépingle 1995) if `sway` is each axis's variance times an exponential draw.
-    """
-    side, axis = np.nonzero(ends)
-    inwards, limits = 1 - 2.0 * side[:, None], np.array([domain.low, domain.high])[side, axis, None]
-    before, after = (inwards * (y.T[axis] - limits) for y in (x, free))
-    if sway is None:
-        return Faces(before, after, after)
-    bow = np.sqrt((before - after) ** 2 + 2 * sway.T[axis]) - abs(before - after)
-    return Faces(before, after, np.where(bow > 0, np.minimum(before, after) - bow / 2, after))
-
-
-def onto(domain: Domain, ends: Array, marked: Array, x: Array) -> Array:
-    """x, moved onto each of the faces in `ends` at which `marked`, (faces, B), is true."""
-    columns = list(x.T)
-    for (side, axis), mark in zip(np.argwhere(ends), marked, strict=True):
-        columns[axis] = np.where(mark, (domain.low, domain.high)[side][axis], columns[axis])
-    return np.stack(columns).T
-
-
-def in_contact(problem: Problem, x: Array) -> Array:
-    """Whether each state is on or beyond an edge, the target or the obstacle."""
-    contact = problem.domain.at_edge(x)
+def in_contact(problem: Problem, x: Array, free: Array) -> Array:
+    """Whether each straight move from x to `free` meets a boundary."""
+    contact = problem.domain.at_edge(free)
     for region in problem.regions:
-        contact = contact | (region(problem.domain.confine(x)) <= 0)
+        contact = contact | (region.entry(x, free) <= 1)
     return contact
 
 
-def land(problem: Problem, x: Array, free: Array, sway: Array | None = None) -> Landing:
-    """Apply the edges, target and obstacle to moves from x, in the box, to `free`.
-
-    The moves are straight unless they have the `sway` of noise: see `faces`.
-    """
-    domain, depth = problem.domain, np.zeros(len(x))
-    share, ended = depth + 1, depth > 0
+def land(problem: Problem, x: Array, free: Array, bridge: Bridge | None = None) -> Landing:
+    """Apply the boundaries to moves from x, in the box, to `free`: straight, or on a bridge."""
+    domain, depth, grazed = problem.domain, np.zeros(len(x)), np.zeros(len(x), bool)
+    share, ended = depth + 1, grazed
     if problem.horizon:  # rounding must not leave a last sliver of time
         due = abs(free[:, -1] / problem.horizon - 1) < 1e-9
         free = np.column_stack([free[:, :-1], np.where(due, problem.horizon, free[:, -1])])
-    if problem.target:
-        entry = problem.target.entry(x, free)
+    if target := problem.target:
+        entry = target.entry(x, free)
+        if bridge:
+            gap = _from_region(target, x, domain.confine(free), bridge, domain.size)
+            grazed = (gap.least <= 0) & (entry > 1)
+            entry = np.where(grazed, gap.when, entry)
         share, ended = np.minimum(entry, 1), entry <= 1
-    near = sway is not None or domain.terminal.any() or some(domain.at_edge(free))
+    near = bridge or domain.terminal.any() or some(domain.at_edge(free))
     if ending := near and domain.endings.any():
-        edge = faces(domain, domain.endings, x, free, sway)
-        touches = np.minimum(edge.before, edge.least) <= 0
-        ends = (edge.least < 0) | domain.terminal[domain.endings, None] & touches
-        when = np.where(ends, edge.when, 1.0)
+        gaps = _from_faces(domain, domain.endings, x, free, bridge)
+        touches = np.minimum(gaps.before, least := gaps.least) <= 0
+        ends = (least < 0) | domain.terminal[domain.endings, None] & touches
+        when = np.where(ends, gaps.when, 1.0)
+        grazed = grazed & (share <= when.min(0))
         share, ended = np.minimum(share, when.min(0)), ended | ends.any(0)
     if some(ended):
         free = np.where(ended[:, None], x + share[:, None] * (free - x), free)
-        free = onto(domain, domain.endings, ends & (when <= share), free) if ending else free
+        free = _onto(domain, ends & (when <= share), free) if ending else free
     if near and (holds := ~domain.endings & ~domain.periodic).any():
         side, axis = np.nonzero(holds)
-        through = np.maximum(-faces(domain, holds, x, free, sway).least, 0).T
+        through = np.maximum(-_from_faces(domain, holds, x, free, bridge).least, 0).T
         depth = through @ (domain.walls[holds] / domain.half[axis])
-        if sway is not None:  # the path goes on from where the edge held it
-            free = (
-                free + ~ended[:, None] * through @ (np.eye(domain.size)[axis].T * (1 - 2 * side)).T
-            )
+        if bridge:  # the path goes on from where the edge held it
+            inwards = np.eye(domain.size)[axis] * (1 - 2 * side[:, None])
+            free = free + ~ended[:, None] * through @ inwards
     y = domain.confine(free)
+    if target:
+        y = where_needed(grazed, target.project, y, otherwise=y)
     if obstacle := problem.obstacle:
-        entry = obstacle.entry(x, free)
-        pushed = where_needed(
-            entry <= 1, partial(_slide, obstacle), x, free - x, entry, otherwise=y
-        )
-        depth, y = depth + np.linalg.norm(domain.between(y, pushed) / domain.half, axis=1), pushed
+        y, pushed = _deflect(obstacle, x, free, y, bridge)
+        depth = depth + pushed
     payout = where_needed(ended, problem.payout, y, otherwise=np.zeros(len(x)))
     return Landing(y, share, ended, payout, problem.scales.wall_penalty * depth)
+
+
+def _from_faces(domain: Domain, ends: Array, x: Array, free: Array, bridge: Bridge | None) -> Gaps:
+    """Those marked in `ends`, (2, n). The gaps are (faces, B)."""
+    side, axis = np.nonzero(ends)
+    before, after = (domain.clearance(y)[side, :, axis] for y in (x, free))
+    sway = (bridge.sigma**2).sum(2).T[axis] * bridge.draws.T[axis] if bridge else None
+    return Gaps(before, after, sway)
+
+
+def _from_region(region: Region, x: Array, y: Array, bridge: Bridge, column: int) -> Gaps:
+    (before, normal), after = region.distance(x), region.distance(y)[0]
+    across = ((normal / region.domain.half)[..., None] * bridge.sigma).sum(1)
+    return Gaps(before, after, (across**2).sum(1) * bridge.draws[:, column])
+
+
+def _onto(domain: Domain, marked: Array, x: Array) -> Array:
+    """x, moved onto each of the ending faces at which `marked`, (faces, B), is true."""
+    columns = list(x.T)
+    for (side, axis), mark in zip(np.argwhere(domain.endings), marked, strict=True):
+        columns[axis] = np.where(mark, domain.box[side, axis], columns[axis])
+    return np.stack(columns).T
+
+
+def _deflect(obstacle: Region, x: Array, free: Array, y: Array, bridge: Bridge | None) -> tuple:
+    """Where the obstacle leaves moves that the box would leave at y, and how far it pushes them."""
+    domain, entry = obstacle.domain, obstacle.entry(x, free)
+    slid = where_needed(entry <= 1, partial(_slide, obstacle), x, free - x, entry, otherwise=y)
+    depth = np.linalg.norm(domain.between(y, slid) / domain.half, axis=1)
+    if bridge:  # which is reflected by as much again as it strays beyond the straight line
+        gap = _from_region(obstacle, x, slid, bridge, -1)
+        more = np.maximum(-gap._replace(after=gap.after - depth).least - depth, 0)
+        slid = domain.confine(slid + more[:, None] * obstacle.distance(slid)[1] * domain.half)
+        depth = depth + more
+    return where_needed(obstacle(slid) < 0, obstacle.project, slid, otherwise=slid), depth
 
 
 def _slide(obstacle: Region, x: Array, move: Array, entry: Array) -> Array:
@@ -113,7 +139,6 @@ def _slide(obstacle: Region, x: Array, move: Array, entry: Array) -> Array:
     domain = obstacle.domain
     met = domain.confine(x + entry[:, None] * move)
     # The rest of the move loses its inward part, so that it cannot come out on the far side.
-    rest, normal = (1 - entry[:, None]) * move / domain.half, obstacle.normal(met)[0]
+    rest, normal = (1 - entry[:, None]) * move / domain.half, obstacle.distance(met)[1]
     rest = rest - np.minimum((rest * normal).sum(1, keepdims=True), 0) * normal
-    y = domain.confine(met + rest * domain.half)
-    return where_needed(obstacle(y) < 0, obstacle.project, y, otherwise=y)
+    return domain.confine(met + rest * domain.half)

@@ -1,25 +1,45 @@
-"""One step of time under a held control."""
+"""One step of time under a held control, and the Bellman backup through it."""
 
+from enum import Enum
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ctrl_envs.common.checks import Array
-from ctrl_envs.compiler import fused, is_traced, namespace
-from ctrl_envs.dynamics.landing import Landing, land
-from ctrl_envs.problem.problem import Problem
-from ctrl_envs.problem.stiffness import damped, linearise
+from ctrl_envs.common import Array
+from ctrl_envs.compiler import fused, is_traced
+from ctrl_envs.problem import Problem, damped, linearise
+
+from .landing import Bridge, Landing, land
 
 
-class Method(NamedTuple):
-    """An explicit Runge–Kutta method in which each stage uses only the slope before it."""
+class Method(Enum):
+    """Explicit Runge–Kutta methods in which each stage uses only the slope before it.
 
-    nodes: tuple[float, ...]
-    weights: tuple[int, ...]  # whole numbers, so that a constant reward is integrated exactly
+    Their nodes, then their weights: whole numbers, so that a constant reward is integrated exactly.
+    """
+
+    MIDPOINT = (0, 0.5), (0, 1)
+    RK4 = (0, 0.5, 0.5, 1), (1, 2, 2, 1)
 
 
-MIDPOINT = Method((0, 0.5), (0, 1))
-RK4 = Method((0, 0.5, 0.5, 1), (1, 2, 2, 1))
+class Noise(NamedTuple):
+    normal: Array  # (B, k): the Brownian increments over a unit of time
+    uniform: Array | None  # for a `Bridge`; without them the move is straight
+
+    def scaled(self, sigma: Array) -> tuple[Array, Bridge | None]:
+        """σ ΔW, (B, n), and the path's bridge, given σ times the root of the time."""
+        bridge = None if self.uniform is None else Bridge(sigma, -np.log(1 - self.uniform))
+        return (sigma * self.normal[:, None]).sum(2), bridge
+
+
+class Backup(NamedTuple):
+    """The value of a step, as a function of V where it ends."""
+
+    gain: Array  # all that the step pays, discounted to its start
+    leak: Array  # the share of what follows that is lost: 1 - exp(-ρh), or 1 if it ended
+
+    def __call__(self, following: Array) -> Array:
+        return self.gain + (1 - self.leak) * following
 
 
 class Step(NamedTuple):
@@ -34,11 +54,11 @@ class Step(NamedTuple):
         _, share, _, payout, penalty = self.landing
         return self.h * share * self.rate + payout - penalty
 
-    def discounted(self, rho: float) -> Array:
-        """The same, discounted to the step's start."""
-        _, share, _, payout, penalty = self.landing
+    def backup(self, rho: float) -> Backup:
+        _, share, ended, payout, penalty = self.landing
         time = annuity(rho, self.h * share)
-        return time * self.rate + (1 - rho * time) * payout - penalty
+        gain = time * self.rate + (1 - rho * time) * payout - penalty
+        return Backup(gain, np.where(ended, 1.0, rho * time))
 
 
 def annuity(rho: float, time: Any) -> Any:
@@ -47,39 +67,32 @@ def annuity(rho: float, time: Any) -> Any:
     return -np.expm1(-rho * time) / rho
 
 
-def draw_noise(problem: Problem, rng: Any, *batch: int) -> Any:
-    """What `step` needs to simulate a problem's noise: k normals, then n uniforms. None without."""
-    if not problem.diffusion:
+def draw_noise(problem: Problem, rng: Any, count: int, noises: int | None = None) -> Noise | None:
+    """For a step of `count` states, under the problem's own Brownian motions or this many."""
+    if not (noises := problem.noises if noises is None else noises):
         return None
-    parts = rng.standard_normal((*batch, problem.noises)), rng.random((*batch, problem.domain.size))
-    return namespace(parts[0]).concatenate(parts, -1)
+    boundaries = problem.domain.size + len(problem.regions)
+    return Noise(rng.standard_normal((count, noises)), rng.random((count, boundaries)))
 
 
 @fused
 def step(
-    problem: Problem, x: Array, u: Array, h: Any, method: Method = RK4, noise: Array | None = None
+    problem: Problem, x: Array, u: Array, h: Any, method: Method = Method.RK4, noise: Any = None
 ) -> Step:
     """Hold the controls u, (B, m), from the states x, (B, n), for a time h: a number or (B,).
 
-    It follows the drift alone unless it is given `noise`, from `draw_noise`.
+    It follows the drift alone unless it is given `noise`.
     """
     if noise is None:
         free, rate = drift(problem, x, u, h, method)
-        return Step(land(problem, x, free), rate, h, 0 * x)
+        return Step(land(problem, x, free), rate, h, np.zeros(x.shape))
     # Stop at the horizon, since part of a longer move would have too little variance.
     time = np.minimum(h, problem.horizon - x[:, -1]) if problem.horizon else h
     free, rate = drift(problem, x, u, time, method)
-    shock, sway = shocks(problem, x, u, time, noise)
-    landing = land(problem, x, free + shock, sway)
-    return Step(landing._replace(share=landing.share * (time / h)), rate, h, shock)
-
-
-def shocks(problem: Problem, x: Array, u: Array, h: Any, noise: Array) -> tuple[Array, Array]:
-    """σ ΔW over a time h, (B, n), and the sway of the path on the way: see `landing.faces`."""
-    sigma = problem.sigma(x, u) * np.sqrt(np.reshape(h, (-1, 1, 1)))
-    shock = (sigma * noise[:, None, : problem.noises]).sum(2)
+    shock, bridge = noise.scaled(problem.sigma(x, u) * np.sqrt(np.reshape(time, (-1, 1, 1))))
     _refuse_nan("diffusion", shock, x, u)
-    return shock, (sigma * sigma).sum(2) * -np.log(1 - noise[:, problem.noises :])
+    landing = land(problem, x, free + shock, bridge)
+    return Step(landing._replace(share=landing.share * (time / h)), rate, h, shock)
 
 
 def drift(problem: Problem, x: Array, u: Array, h: Any, method: Method) -> tuple[Array, Array]:
@@ -101,15 +114,15 @@ def _refuse_nan(name: str, values: Array, x: Array, u: Array) -> None:
 
 
 def _explicit(problem: Problem, x: Array, u: Array, h: Any, method: Method) -> tuple[Array, Array]:
-    slope = slopes = rates = 0.0 * x[:, :1]
-    for node, weight in zip(*method, strict=True):
+    slope = slopes = rates = np.zeros((len(x), 1))
+    for node, weight in zip(*method.value, strict=True):
         # The user's functions need only make sense inside the box.
         stage = problem.domain.confine(x + node * h * slope) if node else x
         slope = problem.f(stage, u)
         if weight:
             slopes = slopes + weight * slope
             rates = rates + weight * problem.r(stage, u)[:, None]
-    total = sum(method.weights)
+    total = sum(method.value[1])
     return x + h / total * slopes, rates[:, 0] / total
 
 

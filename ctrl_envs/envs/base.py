@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ctrl_envs.common.checks import Array, configure, finite_array
-from ctrl_envs.problem.controls import FiniteControls
-from ctrl_envs.problem.problem import Problem
+from ctrl_envs.common import Array, configure, finite_array
+from ctrl_envs.problem import FiniteControls, Problem
 from ctrl_envs.systems import TASKS
 
 
@@ -18,6 +17,7 @@ class ProblemView:
     render_mode: str | None
 
     def _adopt(self, task: Problem | str, render_mode: str | None, options: dict[str, Any]) -> None:
+        steps = options.pop("max_episode_steps", None)
         #: The keywords that rebuild this env, as JSON; None for a user's own problem.
         self.recipe: dict[str, Any] | None = None
         if isinstance(task, Problem):
@@ -29,7 +29,11 @@ class ProblemView:
                 raise ValueError(f"expected a Problem or one of {list(TASKS)}, got {task!r}")
             system = configure(TASKS[task], options, task)
             self.problem, self.recipe = system.problem(), {"task": task, **asdict(system)}
-            self.problem.fixed = True
+        # It shortens any episode, and lengthens one whose duration nobody chose.
+        chosen = "duration" in options if self.recipe else self.problem.arguments["duration"]
+        if steps is not None and not (chosen and steps > self.problem.steps):
+            self.problem = self.problem.lasting(steps)
+        self.recipe = self.recipe and self.recipe | {"duration": self.problem.duration}
         modes = self.metadata["render_modes"] if self.problem.draw else []
         if render_mode not in (None, *modes):
             reason = f"choose from {modes}" if modes else "the Problem has no `draw`"
@@ -88,6 +92,7 @@ class ProblemView:
     ) -> Array:
         if unknown := set(options or ()) - {"state"}:
             raise ValueError(f"unknown reset options {sorted(unknown)}; use {{'state': x}}")
+        self.problem.verify()
         if not options:
             return self.problem.sample_starts(rng, count)
         x = self.problem.domain.as_starts(options["state"])

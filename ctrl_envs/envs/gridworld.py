@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import psutil
 
-from ctrl_envs.common.checks import Array, whole
+from ctrl_envs.common import Array, whole
 
 MAX_STATES = 2**62  # a state is one int64
 

@@ -1,15 +1,17 @@
 """A problem as a Gymnasium env."""
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
 
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 from ctrl_envs.compiler import fused
-from ctrl_envs.dynamics.transition import RK4, draw_noise, step
-from ctrl_envs.envs.base import ProblemView
-from ctrl_envs.problem.problem import Problem
+from ctrl_envs.dynamics import Method, Noise, draw_noise, step
+from ctrl_envs.problem import Problem
+
+from .base import ProblemView
 
 if TYPE_CHECKING:
     from ctrl_envs.drawing.window import Window
@@ -28,6 +30,10 @@ class ControlEnv(ProblemView, gym.Env[Array, Any]):
     metadata = {"render_modes": ["human", "rgb_array"]}  # noqa: RUF012 (Gymnasium's convention)
 
     def __init__(self, task: Problem | str, render_mode: str | None = None, **options: Any) -> None:
+        # gym.make keeps this argument for a wrapper, which could never lengthen our own episodes.
+        if (caller := sys._getframe(1)).f_code is gym.make.__code__:
+            steps = caller.f_locals.get("max_episode_steps")
+            options["max_episode_steps"] = None if steps == -1 else steps
         self._adopt(task, render_mode, options)
         self.observation_space = self.problem.domain.space()
         self.action_space = self.problem.control_set.space()
@@ -54,7 +60,6 @@ class ControlEnv(ProblemView, gym.Env[Array, Any]):
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         problem = self.problem
         u = problem.control_set.from_actions(action)
-        problem.recheck()
         noise = draw_noise(problem, self.np_random, 1)
         found = _outcome(problem, self.state[None], u[None], problem.dt, noise)[0]
         self._x, self._u, self._steps = found[3:], u, self._steps + 1
@@ -87,7 +92,7 @@ class ControlEnv(ProblemView, gym.Env[Array, Any]):
 
 
 @fused
-def _outcome(problem: Problem, x: Array, u: Array, dt: float, noise: Array | None) -> Array:
+def _outcome(problem: Problem, x: Array, u: Array, dt: float, noise: Noise | None) -> Array:
     """The reward, the ending, the penalty and the state, as one array since that is quickest."""
-    move = step(problem, x, u, dt, RK4, noise)
+    move = step(problem, x, u, dt, Method.RK4, noise)
     return np.column_stack([move.reward, move.landing.ended, move.landing.penalty, move.landing.x])

@@ -7,10 +7,11 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from ctrl_envs.common.checks import Array, whole
-from ctrl_envs.dynamics.transition import RK4, draw_noise, step
-from ctrl_envs.envs.base import ProblemView
-from ctrl_envs.problem.problem import Problem
+from ctrl_envs.common import Array, whole
+from ctrl_envs.dynamics import Method, draw_noise, step
+from ctrl_envs.problem import Problem
+
+from .base import ProblemView
 
 
 class ControlVectorEnv(ProblemView, VectorEnv[Array, Array, Array]):
@@ -24,7 +25,6 @@ class ControlVectorEnv(ProblemView, VectorEnv[Array, Array, Array]):
         num_envs: int = 1,
         render_mode: str | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
-        max_episode_steps: int | None = None,
         **options: Any,
     ) -> None:
         self._adopt(task, render_mode, options)
@@ -34,8 +34,6 @@ class ControlVectorEnv(ProblemView, VectorEnv[Array, Array, Array]):
         self.single_action_space = self.problem.control_set.space()
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        if max_episode_steps is not None:
-            self.problem = self.problem.cut_short(max_episode_steps)
         self._x = np.zeros((self.num_envs, self.problem.domain.size), order="F")
         self._u = np.zeros((self.num_envs, self.problem.control_set.size))
         self._steps = np.zeros(self.num_envs, int)
@@ -43,15 +41,29 @@ class ControlVectorEnv(ProblemView, VectorEnv[Array, Array, Array]):
         self._started = np.zeros(self.num_envs, bool)
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+        self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
-        """Options are "state", one for all or one for each, and Gymnasium's "reset_mask"."""
-        super().reset(seed=seed)
+        """Options are "state", one for all or one for each, and Gymnasium's "reset_mask".
+
+        With a list of seeds, each episode starts as a single env's would with its own.
+        """
+        seeds = list(seed) if np.ndim(seed) else None
+        if seeds is None:
+            super().reset(seed=seed)
+        elif len(seeds) != self.num_envs:
+            raise ValueError(f"got {len(seeds)} seeds for {self.num_envs} envs")
+        elif any(s is not None for s in seeds):
+            self.np_random = np.random.default_rng([s for s in seeds if s is not None] + [1])
         options = dict(options or {})
         which = np.asarray(options.pop("reset_mask", np.ones(self.num_envs, bool)))
         if which.dtype != bool or which.shape != (self.num_envs,):
             raise ValueError(f"reset_mask must be {self.num_envs} booleans, got {which!r}")
-        self._restart(which, self._starts(self.np_random, self.num_envs, options)[which])
+        x = self._starts(self.np_random, self.num_envs, options)
+        for i, own in enumerate([] if options else seeds or []):
+            x[i] = (
+                x[i] if own is None else self.problem.sample_starts(np.random.default_rng(own), 1)
+            )
+        self._restart(which, x[which])
         return self._x.copy(), {}
 
     def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
@@ -59,17 +71,14 @@ class ControlVectorEnv(ProblemView, VectorEnv[Array, Array, Array]):
         if not self._started.all() or (self._mode is AutoresetMode.DISABLED and stale.any()):
             raise gym.error.ResetNeeded("call reset() first: an episode is over or has not begun")
         self._u = problem.control_set.from_actions(actions, (self.num_envs,))
-        problem.recheck()
         noise = draw_noise(problem, self.np_random, self.num_envs)
-        result = step(problem, self._x, self._u, problem.dt, RK4, noise)
+        result = step(problem, self._x, self._u, problem.dt, Method.RK4, noise)
         self._x, self._steps = result.landing.x, self._steps + 1
         live = ~stale  # in the default mode, the step after an ending is spent on the reset
         terminated = result.landing.ended & live
         truncated = (self._steps >= problem.steps) & live & ~terminated
-        info: dict[str, Any] = {
-            "wall_penalty": result.landing.penalty * live,
-            "_wall_penalty": live,
-        }
+        info: dict[str, Any] = {"wall_penalty": result.landing.penalty * live}
+        info["_wall_penalty"] = live
         self._done = terminated | truncated
         if self._mode is AutoresetMode.SAME_STEP and self._done.any():
             stale = self._done.copy()

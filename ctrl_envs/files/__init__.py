@@ -1,1 +1,5 @@
-"""Writing files safely, and the format in which agents are saved."""
+"""The format in which agents are saved."""
+
+from .archive import File, archive_path, find_archive, intact, write_archive
+from .identity import check_same, describe, read_agent
+from .loader import loader

@@ -18,14 +18,21 @@ from ctrl_envs.common.atomic import replacing
 
 File = Any  # a path, or a binary file that is already open
 
-VERSION = 1
+VERSION = 2
 INDEX = "agent.json"
+UNREADABLE = zipfile.BadZipFile, zlib.error, EOFError
 MAX_BYTES = 8 * 2**30
 
 
 def archive_path(path: str | os.PathLike[str]) -> Path:
     """As in stable-baselines3, a name with no suffix gets .zip."""
     return Path(path) if Path(path).suffix else Path(path).with_suffix(".zip")
+
+
+def find_archive(path: str | os.PathLike[str]) -> Path:
+    """The file that a name stands for, as "run_0.5" may for "run_0.5.zip"."""
+    found = archive_path(path)
+    return found if found.exists() or found.suffix == ".zip" else Path(f"{found}.zip")
 
 
 def write_archive(file: File, kind: str, contents: dict[str, Any]) -> None:
@@ -47,10 +54,8 @@ def write_archive(file: File, kind: str, contents: dict[str, Any]) -> None:
 
 
 def read_archive(file: File, kind: str) -> dict[str, Any]:
-    """The contents that `write_archive` saved for an agent of this kind."""
-    if isinstance(file, str | os.PathLike):  # "run_0.5" may stand for "run_0.5.zip"
-        path = archive_path(file)
-        file = path if path.exists() or path.suffix == ".zip" else Path(f"{path}.zip")
+    """The contents that `write_archive` saved for an agent of this kind, and their version."""
+    file = find_archive(file) if isinstance(file, str | os.PathLike) else file
     with intact(file), zipfile.ZipFile(file) as archive:
         if INDEX not in archive.namelist():
             hint = ", but by stable-baselines3" if "policy.pth" in archive.namelist() else ""
@@ -69,7 +74,7 @@ def read_archive(file: File, kind: str) -> dict[str, Any]:
             raise ValueError(f"its format is version {index['version']}; upgrade hjb-pinn")
         if index["kind"] != kind:
             raise ValueError(f"it holds a {index['kind']}, not a {kind}")
-        return index["contents"]
+        return index["contents"] | {"version": index["version"]}
 
 
 @contextmanager
@@ -79,12 +84,5 @@ def intact(file: File) -> Iterator[None]:
         yield
     except ValueError as error:
         raise ValueError(f"cannot load {file}: {error}") from error
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        LookupError,
-        TypeError,
-        RuntimeError,
-    ) as error:
+    except (*UNREADABLE, LookupError, TypeError, RuntimeError) as error:
         raise ValueError(f"cannot load {file}: it is damaged or cut short ({error!r})") from error

@@ -2,32 +2,44 @@
 
 One pass scores a pattern of points in a window, fits a quadratic to the scores and tries that
 quadratic's own maximum. If f is affine in u and r at most quadratic, the Hamiltonian is such a
-quadratic, and one pass with a few points is the closed form. The fit is checked for each row,
-and where it fails, a fuller pattern scans the cube and then closes in on the best point.
+quadratic, and one pass with a few points is the closed form. Unless that is proven, the fit is
+checked for each row. For any other function a fuller pattern scans the cube, and then closes in.
 """
 
 import functools
 import itertools
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 from ctrl_envs.compiler import Untraceable, is_traced, pick, rarely, some, where_needed
 
 # Scores K candidates for each of some rows of the batch: (K, B, m), rows -> (K, B).
 Objective = Callable[[Array, Any], Array]
-# Quadratic with no products of different coordinates; any concave quadratic; a sum of one function
-# of each coordinate; or anything else.
-Form = Literal["separable", "quadratic", "additive", "general"]
-CLOSED: tuple[Form, ...] = "separable", "quadratic"  # whose maximum has a closed form
+# Quadratic with no products of different coordinates; any concave quadratic; nearly one; a sum of
+# one function of each coordinate; or anything else.
+Kind = Literal["separable", "quadratic", "nearly quadratic", "additive", "general"]
 
 ALL = slice(None)
 # Misfits, over the scores' range, that pass in a large window and in a small one.
 EXACT, SMOOTH = 1e-6, 2e-3
 RESOLUTION = 1e-3  # the smallest window, as a share of the cube's width
 MAX_PASSES, LINE_PASSES = 60, 4  # one coordinate reaches the resolution in the second
+
+
+@dataclass(frozen=True)
+class Form:
+    """What is known of an objective."""
+
+    kind: Kind = "general"
+    proven: bool = False  # by its tape, rather than by trial
+
+    @property
+    def closed(self) -> bool:
+        return self.kind in ("separable", "quadratic")
 
 
 class Pattern(NamedTuple):
@@ -39,22 +51,22 @@ class Pattern(NamedTuple):
 
 
 @functools.cache
-def pattern(m: int, form: Form, variant: int = 0) -> Pattern:
+def pattern(m: int, kind: Kind, variant: int = 0) -> Pattern:
+    if kind == "additive":
+        return pattern(1, "general")
     eye, rng = np.eye(m), np.random.default_rng(variant)
-    i, j = np.diag_indices(m) if form == "separable" else np.triu_indices(m)
+    i, j = np.diag_indices(m) if kind == "separable" else np.triu_indices(m)
     # The random point is more than the model needs, and so tests it.
     parts = [np.zeros((1, m)), -eye, eye, (eye[i] + eye[j])[i < j], rng.uniform(-1, 1, (1, m))]
-    if form == "general" and m == 1:
-        parts = [
-            np.array(sorted(np.linspace(-1, 1, 17), key=abs))[:, None]
-        ]  # ties go to the middle
-    elif form == "general":
+    if kind == "general" and m == 1:  # ties go to the middle
+        parts = [np.array(sorted(np.linspace(-1, 1, 17), key=abs))[:, None]]
+    elif kind == "general":
         corners = np.array(list(itertools.product((-1, 1), repeat=m))) if m < 6 else eye[:0]
         parts += [corners, rng.uniform(-1, 1, ((24 if variant else 100) * m, m))]
     points = np.concatenate(parts)
     terms = np.column_stack([np.ones(len(points)), points, points[:, i] * points[:, j]])
     fit = np.linalg.pinv(terms)
-    if form != "general":  # then the fit is a few differences, and most of it is zero
+    if kind != "general":  # then the fit is a few differences, and most of it is zero
         fit = np.column_stack([np.linalg.inv(terms[:-1]).round(12), 0 * fit[:, -1]])
     misfit = np.eye(len(terms)) - terms @ fit
     return Pattern(points, (i, j), fit, misfit[misfit.any(1)], 1 / 8 if m == 1 else 0.5)
@@ -66,35 +78,36 @@ def search(objective: Objective, count: int, periodic: Array, form: Form) -> tup
     A row's answer does not depend on the rest of its batch.
     """
     z, rows = np.zeros((count, len(periodic))), np.arange(count)
-    if form == "general":
+    if form.kind == "general":
         return _scan(objective, periodic, rows)
-    if form == "additive":
-        for j in range(len(periodic)):
-            along, best = _scan(functools.partial(_along, objective, z, j), periodic[[j]], rows)
-            z = np.column_stack([z[:, :j], along, z[:, j + 1 :]])
+    if form.kind == "additive":
+        return _scan_each(objective, periodic, rows, z)
+    points, best = pattern(len(periodic), form.kind), np.full(count, -np.inf)
+    if not form.closed:
+        for radius in (1, 1 / 5, 1 / 25):
+            found, score, _ = _pass(objective, ALL, z.clip(radius - 1, 1 - radius), radius, points)
+            z, best = np.where((score < best)[:, None], z, found), np.maximum(score, best)
         return z, best
-    z, best, misfit = _pass(objective, ALL, z, np.ones((count, 1)), pattern(len(periodic), form))
-    if rarely(wrong := misfit > EXACT):
-        z[wrong], best[wrong] = _scan(objective, periodic, rows[wrong])
+    z, best, misfit = _pass(objective, ALL, z, 1, points)
+    if form.proven or not rarely(wrong := misfit > EXACT):
+        return z, best
+    scan = functools.partial(_scan_each, objective, periodic)
+    return where_needed(wrong, scan, rows, z, otherwise=(z, best))
+
+
+def _scan_each(objective: Objective, periodic: Array, rows: Array, z: Array) -> tuple[Array, Array]:
+    """Scan one coordinate after another, from z."""
+    for j in range(len(periodic)):
+        along = functools.partial(_along, objective, rows, z, j)
+        found, best = _scan(along, periodic[[j]], np.arange(len(rows)))
+        z = np.column_stack([z[:, :j], found, z[:, j + 1 :]])
     return z, best
 
 
-def close_in(objective: Objective, count: int, m: int) -> tuple[Array, Array]:
-    """The same in three passes, for an objective that is only nearly a concave quadratic."""
-    z, best = np.zeros((count, m)), np.full(count, -np.inf)
-    for radius in (1, 1 / 5, 1 / 25):
-        centre = z.clip(radius - 1, 1 - radius)
-        found, score, _ = _pass(
-            objective, ALL, centre, np.full((count, 1), radius), pattern(m, "quadratic")
-        )
-        z, best = np.where((score < best)[:, None], z, found), np.maximum(score, best)
-    return z, best
-
-
-def _along(objective: Objective, z: Array, j: int, values: Array, rows: Any) -> Array:
-    """The objective as a function of coordinate j alone."""
-    others = z[rows] + np.zeros(values.shape)
-    return objective(np.concatenate([others[..., :j], values, others[..., j + 1 :]], -1), rows)
+def _along(objective: Objective, rows: Array, z: Array, j: int, line: Array, some: Any) -> Array:
+    """The objective as a function of coordinate j alone, in some of the rows."""
+    others = z[some] + np.zeros(line.shape)
+    return objective(np.concatenate([others[..., :j], line, others[..., j + 1 :]], -1), rows[some])
 
 
 def _scan(objective: Objective, periodic: Array, rows: Array) -> tuple[Array, Array]:
@@ -127,7 +140,7 @@ def _scan(objective: Objective, periodic: Array, rows: Array) -> tuple[Array, Ar
 
 
 def _pass(
-    objective: Objective, rows: Any, centre: Array, radius: Array, pattern: Pattern
+    objective: Objective, rows: Any, centre: Array, radius: Any, pattern: Pattern
 ) -> tuple[Array, Array, Array]:
     """The best point found in each row's window, its score, and how badly a quadratic fits."""
     points, pairs, m = pattern.points, pattern.pairs, centre.shape[1]

@@ -1,1 +1,9 @@
-"""What a control problem is, and how its state moves."""
+"""What a control problem is: its axes, geometry and functions, and the probes of those."""
+
+from .axes import Angle, Choices, Edge, Interval
+from .controls import FiniteControls
+from .domain import NUDGE, Domain
+from .problem import Problem, round_down
+from .regions import Region
+from .scales import CROSSINGS, speeds
+from .stiffness import Softened, damped, linearise

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from ctrl_envs.common.checks import finite, finite_array
+from ctrl_envs.common import finite, finite_array
 
 Edge = Literal["wall", "saturate", "exit", "terminal", "open"]
 

@@ -1,43 +1,28 @@
-"""The set U of controls: its Gymnasium actions, and maximising a function over it."""
+"""The set U of controls: its Gymnasium actions, and the one maximiser over it."""
 
 import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from ctrl_envs.common.checks import Array, finite_array
-from ctrl_envs.compiler import pick
-from ctrl_envs.numerics.search import ALL, Form, Objective, close_in, search
-from ctrl_envs.problem.axes import Angle, Choices, Interval
-from ctrl_envs.problem.domain import uniform
+from ctrl_envs.common import Array, finite_array
+from ctrl_envs.common.deadline import heed_deadline
+from ctrl_envs.compiler import pick, tree_map
+from ctrl_envs.numerics import ALL, Form, Objective, pattern, search
+
+from .axes import Angle, Choices, Interval
+from .domain import uniform
+
+# score(x, u, *others), (B,), where the others are batches, None or tuples of those.
+Score = Callable[..., Array]
 
 MAX_CHOICES = 4096
-
-
-def tiled(k: int, *arrays: Any) -> list[Any]:
-    """Batches of B rows, each repeated to pair with K × B candidates. None stays None."""
-    return [a if a is None else np.concatenate([a.T] * k, -1).T for a in arrays]
-
-
-def on_pairs(function: Callable[..., Array], x: Array, *others: Any) -> Objective:
-    """The objective function(x, u, *others), where x and the others have a row for each state."""
-
-    def objective(candidates: Array, rows: Any) -> Array:
-        k, count, m = candidates.shape
-        xs, *rest = tiled(k, *(a if a is None else a[rows] for a in (x, *others)))
-        return function(xs, candidates.reshape(-1, m), *rest).reshape(k, count)
-
-    return objective
-
-
-def best_of(objective: Objective, candidates: Array) -> tuple[Array, Array]:
-    """The first of each state's candidates, (K, B, m), that scores highest, and its score."""
-    scores = objective(candidates, ALL)
-    return pick(scores, candidates), scores.max(0)
+CHUNK = 2**22  # about how many numbers the candidates that are scored at once may take
 
 
 class Controls(ABC):
@@ -49,6 +34,47 @@ class Controls(ABC):
 
     def to_actions(self, u: Array) -> Array:
         return np.ascontiguousarray(self.encode(u), self.dtype)
+
+    @abstractmethod
+    def _breadth(self, form: Form) -> int:
+        """The most candidates that are scored at once for each state."""
+
+    @abstractmethod
+    def _search(self, objective: Objective, count: int, form: Form) -> tuple[Array, Array]: ...
+
+    def maximise(self, score: Score, form: Form, x: Array, *others: Any) -> tuple[Array, Array]:
+        """The best control at each state, (B, m), and its score, whose `form` in u is known."""
+        size = max(CHUNK // (self._breadth(form) * (x.shape[1] + 64)), 1)
+        if len(x) <= size:
+            return self._search(_objective(score, x, others), len(x), form)
+        parts = []
+        for rows in (slice(start, start + size) for start in range(0, len(x), size)):
+            heed_deadline()
+            parts.append(self.maximise(score, form, *_each(itemgetter(rows), (x, *others))))
+        u, scores = map(np.concatenate, zip(*parts, strict=True))
+        return u, scores
+
+    def best_of(self, score: Score, candidates: Array, x: Array, *others: Any) -> tuple:
+        """The same among some candidates for each state, (K, B, m). A tie goes to the first."""
+        return _best(_objective(score, x, others), candidates)
+
+
+def _each(function: Callable[[Array], Array], arrays: tuple) -> tuple:
+    return tree_map(lambda a: a if a is None else function(a), arrays)
+
+
+def _objective(score: Score, x: Array, others: tuple) -> Objective:
+    def objective(candidates: Array, rows: Any) -> Array:
+        k, count, m = candidates.shape
+        xs, *rest = _each(lambda a: np.concatenate([a[rows].T] * k, -1).T, (x, *others))
+        return score(xs, candidates.reshape(-1, m), *rest).reshape(k, count)
+
+    return objective
+
+
+def _best(objective: Objective, candidates: Array) -> tuple[Array, Array]:
+    scores = objective(candidates, ALL)
+    return pick(scores, candidates), scores.max(0)
 
 
 class FiniteControls(Controls):
@@ -94,11 +120,11 @@ class FiniteControls(Controls):
     def encode(self, u: Array) -> Array:
         return (u[:, None] == self.table).all(-1).argmax(1)
 
-    def maximise(
-        self, objective: Objective, count: int, form: Form = "general"
-    ) -> tuple[Array, Array]:
-        """The best control for each of `count` states, (B, m), and its score, (B,)."""
-        return best_of(objective, self.table[:, None].repeat(count, 1))
+    def _breadth(self, form: Form) -> int:
+        return len(self.table)
+
+    def _search(self, objective: Objective, count: int, form: Form) -> tuple[Array, Array]:
+        return _best(objective, self.table[:, None].repeat(count, 1))
 
 
 class ContinuousControls(Controls):
@@ -129,33 +155,24 @@ class ContinuousControls(Controls):
         if (abs(u - clipped) > self._slack).any():
             raise ValueError(
                 f"an action must lie between {self.low} and {self.high}, got {u}; "
-                "gymnasium.wrappers.ClipAction clips actions for you"
+                "np.clip it to those first"
             )
         return clipped
 
     def encode(self, u: Array) -> Array:
         return u
 
-    def maximise(
-        self, objective: Objective, count: int, form: Form = "general"
-    ) -> tuple[Array, Array]:
-        """The best control for each of `count` states, (B, m), and its score, (B,).
+    def _breadth(self, form: Form) -> int:
+        return max(len(pattern(self.size, form.kind).points), 17)
 
-        `form` says what the objective is expected to be as a function of u.
-        """
-        z, score = search(self._on_cube(objective), count, self._periodic, form)
+    def _search(self, objective: Objective, count: int, form: Form) -> tuple[Array, Array]:
+        z, score = search(
+            lambda z, rows: objective(self._control(z), rows), count, self._periodic, form
+        )
         return self._control(z), score
-
-    def close_in(self, objective: Objective, count: int) -> tuple[Array, Array]:
-        """The same, for an objective that is only nearly a concave quadratic."""
-        z, score = close_in(self._on_cube(objective), count, self.size)
-        return self._control(z), score
-
-    def _on_cube(self, objective: Objective) -> Objective:
-        return lambda z, rows: objective(self._control(z), rows)
 
     def _control(self, z: Array) -> Array:
-        z = z - 2 * self._periodic * np.rint(z / 2) if self._periodic.any() else z
+        z = np.where(self._periodic, z - 2 * np.rint(z / 2), z) if self._periodic.any() else z
         u = (1 - z) / 2 * self.low + (1 + z) / 2 * self.high  # exact at both ends
         return np.minimum(np.maximum(u, self.low), self.high)
 

@@ -1,17 +1,20 @@
 """The box of states, and the geometry of its edges."""
 
-import copy
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from ctrl_envs.common.checks import Array, finite_array
-from ctrl_envs.problem.axes import Angle, Interval
+from ctrl_envs.common import Array, finite_array
+from ctrl_envs.compiler import tree_map
+from ctrl_envs.numerics import Stencil, stencil
 
-KEEP = 0.25
-SPREAD = 2.0  # as a feature, an Interval spans ±2
+from .axes import Angle, Interval
+
+KEEP = 0.25  # of a quantity of one sign, at the end of a padding of one half-width
+ROUNDING = 1e-6  # in half-widths: how far float32 may put a state beyond an edge
 NUDGE = 1e-4  # for differences, in half-widths: enough for a function that rounds to float32
 
 
@@ -26,43 +29,29 @@ class Domain:
     Batches of states are (B, n). They are kept in Fortran order where speed matters, because
     NumPy loops over the contiguous axis and n is small.
 
-    `region` is the box as it was given, and sets `middle` and `half`. `low` and `high` lie
-    `padding` half-widths beyond its open edges, and are walls: if they were free, a controller
-    could gain by going there.
+    `region` is the box as it was given, and sets `middle` and `half`. `box`, which is `low` and
+    `high`, may be padded beyond its open edges. It ends in walls there: if those ends were free,
+    a controller could gain by going to them.
     """
 
-    def __init__(self, axes: Sequence[Interval | Angle], padding: float | Array = 0) -> None:
-        self.size = len(axes)
+    def __init__(self, axes: Sequence[Interval | Angle], box: Array | None = None) -> None:
+        self.axes, self.size = axes, len(axes)
         self.region = low, high = np.array([(axis.low, axis.high) for axis in axes], float).T
         self.middle, self.half = (low + high) / 2, (high - low) / 2
         self.edges = np.array([axis.edges for axis in axes]).T
         self.periodic, self.open = self.edges[0] == "periodic", self.edges == "open"
-        # A quantity of one sign, such as wealth, seldom makes sense across zero.
-        room = np.where(
-            [low > 0, high < 0],
-            abs(self.region) * (1 - KEEP ** np.sqrt(np.maximum(padding, 1))),
-            np.inf,
-        )
-        room = np.minimum(np.maximum(padding, 1) * self.half, room)
-        below, above = self.open * np.minimum(padding, 1) * room
-        self.low, self.high = low - below, high + above
+        self.box = self.low, self.high = self.region if box is None else box
         self.walls, self.terminal = (self.edges == "wall") | self.open, self.edges == "terminal"
         self.endings = self.terminal | (self.edges == "exit")
-        self._angles, self._others = np.flatnonzero(self.periodic), np.flatnonzero(~self.periodic)
-        self._gain = (SPREAD / self.half)[self._others, None]
-        # Near zero such a quantity acts by ratios, so its feature is a logarithm.
-        scaled = (self.open & [low > 0, high < 0]).any(0)[self._others]
-        self._logs, self._log_unit = np.flatnonzero(scaled), self.middle[self._others][scaled, None]
-        self._width = self.high - self.low
-        self._period = self._width * self.periodic
-        self._floor = np.where(self.periodic, -np.inf, self.low)
-        self._ceiling = np.where(self.periodic, np.inf, self.high)
+        self._limits = np.where(self.periodic, [[-np.inf], [np.inf]], self.box)
 
-    def muted(self, gains: Array) -> "Domain":
-        """The same box, with each coordinate's feature multiplied by its gain."""
-        other = copy.copy(self)
-        other._gain = self._gain * np.broadcast_to(gains, self.size)[self._others, None]
-        return other
+    def padded(self, padding: float | Array) -> "Domain":
+        """With this many half-widths beyond each open edge."""
+        (low, high), wide = self.region, np.maximum(padding, 1)
+        # A quantity of one sign, such as wealth, seldom makes sense across zero.
+        room = np.where([low > 0, high < 0], abs(self.region) * (1 - KEEP ** np.sqrt(wide)), np.inf)
+        below, above = self.open * np.minimum(padding, 1) * np.minimum(wide * self.half, room)
+        return Domain(self.axes, np.array([low - below, high + above]))
 
     def space(self) -> spaces.Box:
         return spaces.Box(self.low, self.high, dtype=np.float64)
@@ -70,6 +59,9 @@ class Domain:
     def sample(self, rng: np.random.Generator, count: int) -> Array:
         """States in the region of interest."""
         return uniform(rng, self.region[0], self.region[1], count)
+
+    def sample_box(self, rng: np.random.Generator, count: int) -> Array:
+        return uniform(rng, self.low, self.high, count)
 
     def sample_padded(self, rng: np.random.Generator, count: int) -> Array:
         """States as likely to be in an open edge's padding as in the region."""
@@ -82,81 +74,47 @@ class Domain:
         """States on the faces marked in `ends`, a (2, n) mask."""
         x = self.sample(rng, count)
         side, axis = rng.choice(np.argwhere(ends), count).T
-        x[np.arange(count), axis] = np.where(side, self.high[axis], self.low[axis])
+        x[np.arange(count), axis] = self.box[side, axis]
         return x
 
     def confine(self, x: Array) -> Array:
         """The nearest state in the box: angles wrap and the other axes clip."""
-        x = x - self._period * np.rint((x - self.middle) / self._width)
-        return np.minimum(np.maximum(x, self.low), self.high)
+        return np.minimum(np.maximum(self._wrap(x), self.low), self.high)
 
     def between(self, x: Array, y: Array) -> Array:
         """y - x, with angles going the short way round."""
-        return y - x - self._period * np.rint((y - x) / self._width)
+        return self._wrap(y - x)
+
+    def _wrap(self, x: Array) -> Array:
+        return np.where(self.periodic, x - math.tau * np.rint(x / math.tau), x)
 
     def at_edge(self, x: Array) -> Array:
         """Whether each state is on an edge or beyond it."""
-        return np.logical_or.reduce((x <= self._floor) | (x >= self._ceiling), -1)
+        return np.logical_or.reduce((x <= self._limits[0]) | (x >= self._limits[1]), -1)
+
+    def beyond(self, x: Array, ends: Any = True) -> Any:
+        """Whether each state has passed one of the faces marked in `ends`, a (2, n) mask."""
+        marked = np.broadcast_to(ends & ~self.periodic, self.box.shape)[:, None]
+        return ((self.clearance(x) < -ROUNDING * self.half) & marked).any((0, 2))
 
     def touching(self, x: Array, ends: Array) -> Array:
         """Whether each state is on one of the faces marked in `ends`."""
         return ((self.clearance(x) == 0) & ends[:, None]).any((0, 2))
 
-    def reflect(self, x: Array) -> Array:
-        """Mirror states that lie a little outside the box back into it."""
-        under, over = np.minimum(self.clearance(x), 0)
-        return self.confine(x - 2 * under + 2 * over)
-
     def clearance(self, x: Array) -> Array:
         """Distances to the low and high ends, (2, B, n): negative outside, infinite for angles."""
-        return np.stack([x - self._floor, self._ceiling - x])
+        return np.where(self.periodic, np.inf, np.stack([x - self.low, self.high - x]))
 
-    def features(self, x: Array) -> Array:
-        """Inputs for a network, (B, F): a constant, each angle's sine and cosine, and the rest."""
-        angles, others = x.T[self._angles], (x - self.middle).T[self._others]
-        others[self._logs] = self._log_unit * np.log1p(others[self._logs] / self._log_unit)
-        parts = np.ones((1, len(x))), np.sin(angles), np.cos(angles), others * self._gain
-        return np.concatenate(parts).T
+    def stencil(self, x: Array, size: float = NUDGE, central: bool = False) -> Stencil:
+        """For differences of this size, in half-widths, at points that are all in the box."""
+        points, widths = stencil(x, size * self.half, self._limits[0], self._limits[1], central)
+        return Stencil(self._wrap(points), widths)
 
-    def _slopes(self, x: Array) -> Array:
-        """Of the features that are not of angles, (others, B)."""
-        slopes = self._gain + 0 * x.T[self._others]
-        slopes[self._logs] = slopes[self._logs] * self._log_unit / x.T[self._others][self._logs]
-        return slopes
-
-    def feature_jets(self, x: Array, directions: Array) -> Array:
-        """The features, their derivatives along K directions, and the sum of the second ones.
-
-        The directions are (K, n, B) or (K, n, 1), and the result is (K + 2, F, B).
-        """
-        z, k, turns = self.features(x).T, len(self._angles), directions[:, self._angles]
-        sin, cos, others = slice(1, 1 + k), slice(1 + k, 1 + 2 * k), slice(1 + 2 * k, None)
-        jets, bend = np.zeros((len(directions) + 2, *z.shape)), -(turns**2).sum(0)
-        jets[0], jets[1:-1, others] = z, directions[:, self._others] * self._slopes(x)
-        jets[1:-1, sin], jets[1:-1, cos] = turns * z[cos], -turns * z[sin]
-        jets[-1, sin], jets[-1, cos] = bend * z[sin], bend * z[cos]
-        logs, rows = self._others[self._logs], 1 + 2 * k + self._logs
-        jets[-1, rows] = -(jets[1:-1, rows] * directions[:, logs]).sum(0) / x.T[logs]
-        return jets
-
-    def pull_back(self, x: Array, features: Array, by_feature: Array) -> Array:
-        """Turn a gradient by the features, (B, F), into one by the state, (B, n)."""
-        k, z, by_z = len(self._angles), features.T, by_feature.T
-        sin, cos, others = slice(1, 1 + k), slice(1 + k, 1 + 2 * k), slice(1 + 2 * k, None)
-        by_state = np.empty_like(features, shape=(self.size, len(features)), order="C")
-        by_state[self._angles] = by_z[sin] * z[cos] - by_z[cos] * z[sin]
-        by_state[self._others] = by_z[others] * self._slopes(x)
-        return by_state.T
-
-    def push_forward(self, x: Array, features: Array, move: Array) -> Array:
-        """Turn a small move of the state, (B, n), into one of the features, (B, F)."""
-        k, z, turns = len(self._angles), features.T, move.T[self._angles]
-        sin, cos, others = (
-            z[1 : 1 + k],
-            z[1 + k : 1 + 2 * k],
-            move.T[self._others] * self._slopes(x),
-        )
-        return np.concatenate([0 * z[:1], turns * cos, -turns * sin, others]).T
+    def derivatives(self, function: Callable, x: Array, *fixed: Any, **how: Any) -> Array:
+        """Of function(x, *fixed) by x, (B, n, k), on a `stencil`."""
+        around = self.stencil(x, **how)
+        fixed = tree_map(lambda a: a if a is None else a.repeat(around.points.shape[1], 0), fixed)
+        return around.slopes(function(around.points.reshape(-1, self.size), *fixed))
 
     def as_states(self, given: Any) -> tuple[Array, bool]:
         """Check a user's state, (n,), or batch, (B, n). Returns a batch, and whether it was one."""
@@ -169,18 +127,15 @@ class Domain:
         if n == 1 and x.shape != (1,) and x.ndim < 2:  # a number, or a list of them
             x = x[..., None]
         if x.ndim not in (1, 2) or x.shape[-1] != n:
-            expanded = self.periodic.any() and x.shape[-1:] == (n + self.periodic.sum(),)
-            hint = ". An angle is one coordinate in radians, not its cosine and sine" * int(
-                expanded
-            )
+            expanded = x.shape[-1:] == (n + int(self.periodic.sum()),) != (n,)
+            hint = ". An angle is one coordinate in radians, not its cosine and sine" * expanded
             raise ValueError(f"states must have shape ({n},) or (B, {n}), got {x.shape}{hint}")
         return np.asfortranarray(x.reshape(-1, n)), x.ndim == 2
 
     def as_starts(self, given: Any) -> Array:
         """The same for states that begin an episode, which must lie in the box."""
         x, _ = self.as_states(given)
-        outside = (self.clearance(x) < -1e-6 * self.half).any((0, 2))  # allows float32 rounding
-        if outside.any():
+        if (outside := self.beyond(x)).any():
             raise ValueError(
                 f"the starting state {x[outside][0]} is outside the box {self.low} to {self.high}"
             )

@@ -1,40 +1,29 @@
 """The one description of a control problem, which every env and solver reads."""
 
 import copy
-import functools
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 
-from ctrl_envs.common.checks import Array, finite_array, not_negative, positive, whole
-from ctrl_envs.compiler import as_floats, forget, where_needed
-from ctrl_envs.problem.axes import Angle, Choices, Interval
-from ctrl_envs.problem.controls import control_set
-from ctrl_envs.problem.domain import Domain, uniform
-from ctrl_envs.problem.functions import Function, NotFinite, count_noises, on_arrays, probe
-from ctrl_envs.problem.regions import Region
-from ctrl_envs.problem.scales import Scales
-from ctrl_envs.problem.snapshot import Snapshot
-from ctrl_envs.problem.stiffness import Softened
+from ctrl_envs.common import Array, finite_array, positive, whole
 
-if TYPE_CHECKING:
-    from ctrl_envs.drawing.canvas import Canvas
+from .axes import Angle, Choices, Interval
+from .domain import uniform
+from .equations import Equations
+from .scales import Scales
+from .snapshot import Function
 
 Sampler = Callable[[np.random.Generator, int], Array]
 
-PROBES = 4099  # a prime, so that no mistaken shape can pass for the right one
-MAX_REVISIONS = 8  # functions that keep changing would cost more to trace than tracing saves
-PADDINGS = 1, 0.5, 0.25, 0.1  # beyond an open edge, in half-widths: the first on which f and r work
 
-
-class Problem:
+class Problem(Equations):
     """Maximise ∫ exp(-ρt) r(x, u) dt, where dx/dt = f(x, u), or with noise, dx = f dt + σ dW.
 
     Every function takes a batch, as NumPy arrays or as torch tensors: states (B, n) and,
-    for f and r, controls (B, m).
+    for f and r, controls (B, m). A problem means what they gave when it was built, and it never
+    changes: `replace` makes a changed copy.
 
     Args:
         dynamics: f, which returns (B, n).
@@ -55,7 +44,7 @@ class Problem:
         dt: The control interval. By default the state moves about 1% of the box in one.
         duration: The length of an episode. By default the discount has fallen to 0.1%.
         draw: Paints one state and control on a `Canvas`, for rendering.
-        names: Of the state's coordinates, to label pictures.
+        names, control_names: Of the coordinates of x and of u, to label pictures.
     """
 
     def __init__(
@@ -76,49 +65,41 @@ class Problem:
         start: Sequence[Sequence[float]] | Sampler | None = None,
         dt: float | None = None,
         duration: float | None = None,
-        draw: Callable[["Canvas", Array, Array], None] | None = None,
+        draw: Callable[[Any, Array, Array], None] | None = None,
         names: Sequence[str] | None = None,
+        control_names: Sequence[str] | None = None,
+        _box: Array | None = None,  # the padded box that a saved agent had
     ) -> None:
-        if (reward is None) == (cost is None):
-            raise TypeError("a Problem takes either reward= or cost=, and not both")
-        self._given = dynamics, reward, cost, diffusion, exit_reward, target, obstacle, final_reward
-        #: Whether the functions are known never to change, and how often they have been seen to.
-        self.fixed, self.revision = False, 0
-        #: What turns a reward or a value into the user's terms.
-        self.sign = 1 if cost is None else -1
-        self.states = _axes("states", states, Interval, Angle)
-        self.controls = _axes("controls", controls, Interval, Angle, Choices)
-        self.control_set, self.draw = control_set(self.controls), draw
-        self.discount_rate = not_negative("discount_rate", discount_rate)
-        self.names = tuple(names or (f"x[{i}]" for i in range(len(self.states))))
-        self.horizon = None if horizon is None else positive("horizon", horizon)
-        if self.horizon:
-            self.names += ("t",) * (len(self.names) == len(self.states))
-            self.states += (Interval(0, self.horizon, ("saturate", "terminal")),)
-        if len(self.names) != len(self.states):
-            raise ValueError(f"names must name all {len(self.states)} states, got {names!r}")
-
-        x, u = self._adopt(dynamics, reward if cost is None else cost, diffusion)
-        self.target = None if target is None else Region("target", target, self.domain)
-        self.obstacle = None if obstacle is None else Region("obstacle", obstacle, self.domain)
+        given = {name: a for name, a in locals().items() if name not in ("self", "__class__")}
+        super().__init__(given, _box)
+        self.names, self.draw = _names("names", names, "x", len(states), bool(horizon)), draw
+        self.control_names = _names("control_names", control_names, "u", len(controls))
         self.start = start if start is None or callable(start) else self._start_box(start)
         self.sample_starts(np.random.default_rng(0), 7)
-        self.scales = Scales(self, x, u, self._adopt_endings(exit_reward, final_reward))
-
-        if self.diffusion and self.scales.stiff:
+        self.scales = scales = Scales(self)
+        if self.diffusion and scales.stiff:
             raise ValueError(
                 "noise cannot be combined with stiff dynamics: a step would be far longer than "
                 "the fast modes, and would misjudge the noise on them"
             )
-        self.dt = _round_down(0.02 / self.scales.speed) if dt is None else positive("dt", dt)
+        self.dt = round_down(0.02 / scales.speed) if dt is None else positive("dt", dt)
+        for region in self.regions:  # noise goes as the root of the time
+            far = 3 * scales.speed * self.dt
+            region.stride = max(region.stride, far, 2 * math.sqrt(far) if self.diffusion else 0)
         rho = self.discount_rate
-        default = self.horizon or math.log(1000) * (1 / rho if rho else self.scales.timescale)
-        default = self.dt * math.ceil(default / self.dt - 1e-9) if self.horizon else default
-        self.duration = positive(
-            "duration", max(default, self.dt) if duration is None else duration
+        default = self.horizon or math.log(1000) * (1 / rho if rho else scales.timescale)
+        self.duration = (
+            max(default, self.dt) if duration is None else positive("duration", duration)
         )
         if self.duration < self.dt:
             raise ValueError(f"duration ({self.duration}) must be at least dt ({self.dt})")
+        #: What builds it again. Once they are set, nothing else may be.
+        self.arguments = {k: a if callable(a) else copy.deepcopy(a) for k, a in given.items()}
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "arguments" in vars(self):
+            raise AttributeError(f"a Problem never changes; problem.replace({name}=...) copies it")
+        super().__setattr__(name, value)
 
     def __repr__(self) -> str:
         return (
@@ -126,114 +107,37 @@ class Problem:
             f"discount_rate={self.discount_rate}, dt={self.dt}, duration={self.duration:g})"
         )
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy gathers its own evidence, since it may have other functions."""
-        return {name: part for name, part in vars(self).items() if name != "_snapshot"}
+    def replace(self, **arguments: Any) -> "Problem":
+        """A copy with some arguments changed. The other functions stay as they are in this one."""
+        self.verify()
+        dropped: Any = (
+            {"reward": None, "cost": None} if {"reward", "cost"} & arguments.keys() else {}
+        )
+        dropped |= {"_box": None} if {"states", "horizon"} & arguments.keys() else {}
+        return Problem(**self.arguments | self.functions | dropped | arguments)
+
+    def variant(self, **attributes: Any) -> Self:
+        """For solvers: a copy with some attributes or scales set, and nothing derived again."""
+        other, scales = copy.copy(self), copy.copy(self.scales)
+        for name, value in attributes.items():
+            vars(scales if name in vars(scales) else other)[name] = value
+        vars(other)["scales"] = scales
+        return other
+
+    def lasting(self, steps: int) -> Self:
+        """The same problem, with episodes of this many steps."""
+        duration = whole("max_episode_steps", steps) * self.dt
+        return self.variant(duration=duration, arguments=self.arguments | {"duration": duration})
+
+    def count_steps(self, duration: float, dt: float) -> int:
+        """How many intervals of dt make up a duration. One that spans the horizon reaches it."""
+        whole_way = self.horizon and duration >= self.horizon
+        return math.ceil(duration / dt - 1e-9) if whole_way else max(round(duration / dt), 1)
 
     @property
     def steps(self) -> int:
         """The number of control intervals in an episode."""
-        return round(self.duration / self.dt)
-
-    @property
-    def regions(self) -> list[Region]:
-        return [region for region in (self.target, self.obstacle) if region]
-
-    @property
-    def can_end(self) -> bool:
-        return bool(self.domain.endings.any() or self.target)
-
-    @property
-    def traceable(self) -> bool:
-        """Whether traced programs may stand in for the user's functions as they are now."""
-        if (watch := self._snapshot.watch) and watch.changed():
-            self._revise()
-        return not self._snapshot.objection
-
-    @property
-    def objection(self) -> str:
-        """Why they may not, or ""."""
-        return "" if self.traceable else self._snapshot.objection
-
-    def recheck(self) -> None:
-        """Call the functions, to find any change that watching what they read has missed."""
-        if not self.fixed and self.traceable and not self._snapshot.holds(self):
-            self._revise()
-
-    @functools.cached_property
-    def _snapshot(self) -> Snapshot:
-        return Snapshot(self, () if self.fixed else self._given)
-
-    def _revise(self) -> None:
-        self.revision += 1
-        forget(self)
-        if self.revision > MAX_REVISIONS:
-            self._snapshot.object("what it reads keeps changing")
-        else:
-            self._snapshot = Snapshot(self, self._given)
-
-    def cut_short(self, steps: int) -> "Problem":
-        """The same problem, with episodes of at most this many steps."""
-        shorter = copy.copy(self)
-        shorter.duration = min(self.duration, whole("max_episode_steps", steps) * self.dt)
-        return shorter
-
-    def softened(self, theta: float) -> "Problem":
-        """A stiff problem with its fast modes slowed to a time of about θ / 2."""
-        other = self._variant()
-        other.dynamics, other.scales.stiff = Softened(self.f, self.domain, theta), False
-        # V hardly depends on a fast coordinate, yet the control multiplies that slope by 2 / θ.
-        other.domain = self.domain.muted(np.where(self.scales.fast, theta * self.scales.speed, 1))
-        return other
-
-    def less(self, rate: float) -> "Problem":
-        """The same problem with a constant taken from the reward."""
-        other = self._variant()
-        other.scales.rates = self.scales.rates[0] - rate, self.scales.rates[1] - rate
-        other._running = lambda x, u: self.sign * (self.r(x, u) - rate)
-        return other
-
-    def f(self, x: Array, u: Array) -> Array:
-        """dx/dt for a batch, (B, n)."""
-        slope = as_floats(self.dynamics(x, u))
-        if slope.size < x.size:
-            return np.column_stack([slope, np.ones(len(x))])  # the rate of time
-        return slope.reshape(x.shape)
-
-    def r(self, x: Array, u: Array) -> Array:
-        """The reward rate for a batch, (B,)."""
-        rate = as_floats(self._running(x, u)).reshape(len(x))
-        return rate if self.sign > 0 else -rate
-
-    def sigma(self, x: Array, u: Array) -> Array:
-        """The diffusion for a batch, (B, n, k)."""
-        assert self.diffusion
-        sigma = as_floats(self.diffusion(x, u)).reshape(len(x), -1, self.noises)
-        timeless = np.zeros((len(x), x.shape[1] - sigma.shape[1], self.noises))
-        return np.concatenate([sigma, timeless], 1) if timeless.size else sigma
-
-    def _flat_sigma(self, x: Array, u: Array) -> Array:
-        return self.sigma(x, u).reshape(len(x), -1)
-
-    def payout(self, x: Array) -> Array:
-        """The reward for ending at each of a batch of states, (B,)."""
-        paid, late = np.zeros(len(x)), x[:, -1] >= (1 - 1e-9) * (self.horizon or math.inf)
-        for function, rows in ((self._exit_reward, ~late), (self._final_reward, late)):
-            if function:
-                paid = where_needed(rows, functools.partial(_flat, function), x, otherwise=paid)
-        return paid
-
-    def is_over(self, x: Array) -> Array:
-        """Whether each state is on a terminal edge or in the target."""
-        over = self.domain.touching(x, self.domain.terminal)
-        return over | (self.target(x) <= 0) if self.target else over
-
-    def is_taken(self, x: Array) -> Array:
-        """Whether each state is inside the target or the obstacle."""
-        taken = np.zeros(len(x), bool)
-        for region in self.regions:
-            taken = taken | (region(x) < 0)
-        return taken
+        return self.count_steps(self.duration, self.dt)
 
     def sample(self, rng: np.random.Generator, count: int) -> Array:
         """States in the region of interest, outside the target and the obstacle."""
@@ -241,15 +145,6 @@ class Problem:
 
     def sample_starts(self, rng: np.random.Generator, count: int) -> Array:
         return self._outside(self._draw_starts, rng, count)
-
-    def sample_endings(self, rng: np.random.Generator, count: int) -> Array:
-        """States at which an episode may end: `count` on edges, and as many on the target."""
-        domain, parts = self.domain, [np.empty((0, self.domain.size))]
-        if domain.endings.any():
-            parts.append(domain.sample_edges(rng, count, domain.endings))
-        if self.target:
-            parts.append(rng.choice(self.target.surface, count))
-        return np.concatenate(parts)
 
     def _outside(self, draw: Sampler, rng: np.random.Generator, count: int) -> Array:
         x, rows = draw(rng, count), np.arange(count)
@@ -282,93 +177,16 @@ class Problem:
         self.domain.as_starts(box.T)
         return box
 
-    def _variant(self) -> "Problem":
-        """A copy whose functions and scales are about to change."""
-        other = copy.copy(self)
-        other.scales = copy.copy(self.scales)
-        return other
 
-    def _adopt(self, dynamics: Function, running: Any, diffusion: Any) -> tuple[Array, Array]:
-        """Try f and r all over the box, and pad it. Returns the points tried in the region."""
-        rng, name = np.random.default_rng(0), "reward" if self.sign > 0 else "cost"
-        self.domain, n = Domain(self.states), len(self.states)
-        x, u = self.domain.sample(rng, PROBES), self.control_set.sample(rng, PROBES)
-        u[-2:] = self.control_set.low, self.control_set.high
-        self.dynamics = on_arrays("dynamics", dynamics, x[:7], u[:7])
-        self._running = on_arrays(name, running, x[:7], u[:7])
-        width = n - bool(self.horizon and np.size(self.dynamics(x[:7], u[:7])) != 7 * n)
-        self.diffusion = (
-            None if diffusion is None else on_arrays("diffusion", diffusion, x[:7], u[:7])
-        )
-        #: How many Brownian motions drive the state.
-        self.noises = (
-            count_noises(self.diffusion, n, bool(self.horizon), x, u) if self.diffusion else 0
-        )
-
-        def try_out(domain: Domain) -> None:
-            y = uniform(rng, domain.low, domain.high, PROBES)
-            if not domain.periodic.all():  # a logarithm or a root often fails only on the edge
-                y[:256] = domain.sample_edges(rng, 256, domain.edges != "periodic")
-            slope = probe("dynamics", self.dynamics, width, y, u)
-            probe(name, self._running, 1, y, u)
-            if self.diffusion:
-                probe("diffusion", self._flat_sigma, n * self.noises, y, u)
-            if self.horizon and width == n and (slope[:, -1] != 1).any():
-                raise ValueError(
-                    f"with a horizon, x[:, -1] is the time. dynamics must return the rates of the "
-                    f"other {n - 1} coordinates, but returned {n}, and the last is not 1"
-                )
-            self.domain = domain
-
-        try_out(self.domain)
-        # A flow that mixes many coordinates can gather much of a state's length into one,
-        # and noise carries it farther still.
-        padding, mixing = np.zeros((2, n)), max(math.sqrt(n) / 2, 3 if diffusion else 1)
-        with suppress(NotFinite):  # all at once, which usually works
-            try_out(Domain(self.states, mixing))
-            return x, u
-        for side, axis in np.argwhere(self.domain.open):
-            for padding[side, axis] in (*(mixing * share for share in PADDINGS), 0):
-                with suppress(NotFinite):
-                    try_out(Domain(self.states, padding))
-                    break
-        return x, u
-
-    def _adopt_endings(self, exit_reward: Any, final_reward: Any) -> Array:
-        """Try the rewards for ending, and return some of their values."""
-        exits = self.target or self.domain.endings.sum() > bool(self.horizon)
-        if exit_reward is not None and not exits:
-            raise ValueError(
-                'exit_reward is never paid: give a state Interval edge="exit" or "terminal", '
-                "or give a target"
-            )
-        if final_reward is not None and not self.horizon:
-            raise ValueError("final_reward is never paid: give a horizon")
-        ends = self.sample_endings(np.random.default_rng(0), PROBES)
-
-        def tried(name: str, function: Function | None) -> Function | None:
-            if function is not None:
-                probe(name, function := on_arrays(name, function, ends[:7]), 1, ends)
-            return function
-
-        self._exit_reward = tried("exit_reward", exit_reward)
-        self._final_reward = tried("final_reward", final_reward)
-        return self.payout(ends)
+def _names(kind: str, given: Any, letter: str, count: int, timed: bool = False) -> tuple[str, ...]:
+    names = tuple(map(str, [f"{letter}[{i}]" for i in range(count)] if given is None else given))
+    names += ("t",) * (timed and len(names) == count)
+    if len(names) != count + timed:
+        raise ValueError(f"{kind} must name all {count} coordinates, got {given!r}")
+    return names
 
 
-def _flat(function: Function, x: Array) -> Array:
-    return as_floats(function(x)).reshape(-1)
-
-
-def _axes(name: str, given: Any, *kinds: type) -> tuple[Any, ...]:
-    axes = tuple(given) if isinstance(given, Sequence) else ()
-    if not axes or not all(isinstance(axis, kinds) for axis in axes):
-        allowed = " or ".join(kind.__name__ for kind in kinds)
-        raise TypeError(f"{name} must be a list of {allowed}, got {given!r}")
-    return axes
-
-
-def _round_down(value: float) -> float:
+def round_down(value: float) -> float:
     """To 1, 2 or 5 times a power of ten."""
     mantissa, exponent = f"{value:e}".split("e")
     return float(f"{max(m for m in (1, 2, 5) if m <= float(mantissa))}e{exponent}")

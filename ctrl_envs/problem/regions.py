@@ -1,64 +1,83 @@
 """Targets and obstacles: sets of states, each given by a function that is negative inside it."""
 
+import math
+
 import numpy as np
 
-from ctrl_envs.common.checks import Array
-from ctrl_envs.compiler import as_floats
-from ctrl_envs.problem.domain import NUDGE, Domain
-from ctrl_envs.problem.functions import Function, on_arrays, probe
+from ctrl_envs.common import Array
+from ctrl_envs.compiler import pick
+
+from .domain import NUDGE, Domain
+from .snapshot import Snapshot
 
 PROBES = 2053
-LOOKS = 8  # along a move, which could otherwise jump a small set
+LOOKS = 8  # along a move, at each magnification
+DEPTHS = np.geomspace(1e-8, 1, 33)  # in half-widths: at which the set's thickness is sounded
 
 
 class Region:
     """
     Attributes:
         surface: Some states on the set's boundary.
+        stride: The longest move to expect, in half-widths of the box.
+        thickness: Of its thinnest part but for corners, likewise.
     """
 
-    def __init__(self, name: str, function: Function, domain: Domain) -> None:
+    def __init__(self, level: Snapshot, domain: Domain) -> None:
+        self.level, self.domain, self.stride = level, domain, 0.06
+        self._nudge = NUDGE / 1000 if level.program else NUDGE  # which is in float64
         x = domain.sample(np.random.default_rng(0), PROBES)
-        self.function, self.domain = on_arrays(name, function, x[:7]), domain
-        if (probe(name, self.function, 1, x) < 0).all():
-            raise ValueError(f"{name} is negative all over the box; it must be so only inside")
+        if (self(x) < 0).all():
+            raise ValueError(f"{level.name} is negative all over the box, not only inside a set")
         x = self.project(x, steps=40)
-        across = 3 * NUDGE * domain.half * self.normal(x)[0]
-        found = (self(domain.confine(x - across)) < 0) & (self(domain.confine(x + across)) > 0)
-        if not found.any():
+        outward = self.distance(x)[1] * domain.half
+        inside = np.array([self(domain.confine(x - depth * outward)) < 0 for depth in DEPTHS])
+        outside = self(domain.confine(x + 3 * NUDGE * outward)) > 0
+        near = outside & inside[DEPTHS < 4 * NUDGE].any(0)
+        if not near.any():
             raise ValueError(
-                f"{name} has no boundary in the box. It must be a continuous function that is "
-                "negative inside and positive outside, such as a distance less a radius"
+                f"{level.name} has no boundary in the box. It must be a continuous function that "
+                "is negative inside and positive outside, such as a distance less a radius"
             )
-        self.surface = x[found]
+        through = inside[:-1, near] & ~inside[1:, near]
+        depths = np.where(through, DEPTHS[:-1, None], 1).min(0)
+        self.surface, self.thickness = x[near], float(np.quantile(depths, 0.02))
 
     def __call__(self, x: Array) -> Array:
-        return as_floats(self.function(x)).reshape(len(x)) if len(x) else np.zeros(0)
+        return self.level(x)[:, 0] if len(x) else np.zeros(0)
 
-    def normal(self, x: Array) -> tuple[Array, Array]:
-        """The unit vector out of the set, (B, n), and the function's slope, both in half-widths."""
-        domain, n = self.domain, self.domain.size
-        offsets = NUDGE * np.diag(domain.half)[:, None]
-        around = domain.confine(np.concatenate([x + offsets, x - offsets]).reshape(-1, n))
-        above, below = self(around).reshape(2, n, len(x))
-        gradient = (above - below).T / (2 * NUDGE)
+    def distance(self, x: Array) -> tuple[Array, Array]:
+        """How far outside each state is, up to 9 half-widths, and the unit vector out, (B, n)."""
+        slopes = self.domain.derivatives(self.level, x, size=self._nudge, central=True)
+        gradient = slopes[..., 0] * self.domain.half
         slope = np.maximum(np.linalg.norm(gradient, axis=1), 1e-300)
-        return gradient / slope[:, None], slope
+        return self(x).clip(-9 * slope, 9 * slope) / slope, gradient / slope[:, None]
 
     def project(self, x: Array, steps: int = 4) -> Array:
         """The states just outside the boundary that Newton's method reaches from x."""
         for _ in range(steps):
-            normal, slope = self.normal(x)
-            distance = self(x).clip(-slope, slope) / slope - NUDGE / 100
-            x = self.domain.confine(x - distance[:, None] * normal * self.domain.half)
+            distance, normal = self.distance(x)
+            move = (distance.clip(-1, 1) - NUDGE / 100)[:, None] * normal
+            x = self.domain.confine(x - move * self.domain.half)
         return x
 
     def entry(self, x: Array, y: Array) -> Array:
-        """The share of each straight move from x to y that comes before the set, or else 2."""
-        along = np.linspace(0, 1, LOOKS + 1)[:, None, None]
-        path = self.domain.confine((x + along * (y - x)).reshape(-1, x.shape[1]))
-        levels = self(path).reshape(LOOKS + 1, len(x))
+        """The share of each straight move from x to y that comes before the set, or else 2.
+
+        A thin set could lie between two looks, so they are repeated ever more closely: before the
+        first that is inside, or else about the nearest.
+        """
+        ticks, start, width = np.linspace(0, 1, LOOKS + 1)[:, None], np.zeros(len(x)), 1.0
+        coarseness = max(2 * self.stride / LOOKS / self.thickness, 1)
+        for zoom in range(math.ceil(math.log(coarseness, LOOKS / 2)), -1, -1):
+            along = start + width * ticks
+            path = self.domain.confine((x + along[..., None] * (y - x)).reshape(-1, x.shape[1]))
+            levels = self(path).reshape(LOOKS + 1, len(x))
+            if zoom:
+                nearest = pick(-np.maximum(levels, 0), along[..., None])[:, 0]
+                width *= 2 / LOOKS
+                start = (nearest - width / 2).clip(0, 1 - width)
         before, after = levels[:-1], levels[1:]
         crosses = (before > 0) & (after <= 0)
-        looks = np.arange(LOOKS)[:, None] + before / np.where(crosses, before - after, 1)
-        return np.where(levels[0] <= 0, 0.0, np.where(crosses, looks / LOOKS, 2.0).min(0))
+        shares = along[:-1] + width / LOOKS * before / np.where(crosses, before - after, 1)
+        return np.where(levels[0] <= 0, start, np.where(crosses, shares, 2.0).min(0))

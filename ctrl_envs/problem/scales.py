@@ -1,20 +1,20 @@
 """The scales of a problem, and the form of its functions, as found by trying them."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from ctrl_envs.common.checks import Array
-from ctrl_envs.numerics.search import CLOSED, Form, pattern
-from ctrl_envs.problem.controls import FiniteControls
-from ctrl_envs.problem.stiffness import slow_speeds
+from ctrl_envs.common import Array
+from ctrl_envs.numerics import Form, pattern
 
-if TYPE_CHECKING:
-    from ctrl_envs.problem.problem import Problem
+from .controls import FiniteControls
+from .equations import Equations
+from .stiffness import slow_speeds
 
 CROSSINGS = 10  # of the box, which is as long as a task is expected to take
 WALL_PENALTY = 2.0  # in spans of V per half-width pushed through
+MAX_COUPLED = 64  # controls whose products are fitted, which takes time as the sixth power
 
 
 class Scales:
@@ -26,98 +26,83 @@ class Scales:
         timescale: How long rewards matter for: until discounted, or until the task is done.
         rates: The lowest and highest reward rates met.
         payouts: The same for the rewards of ending, if there is an ending.
+        span: About the most that those can make V vary by.
         wall_penalty: What it costs to push a half-width through a wall.
         steering: About the most that the control changes each coordinate's rate by.
         steers_noise: Whether it changes the diffusion.
         form: What the Hamiltonian is as a function of u.
-        searches_freely: Whether the search for its maximum has no fixed length, and so no trace.
     """
 
-    def __init__(self, problem: "Problem", x: Array, u: Array, payouts: Array) -> None:
-        rho, r = problem.discount_rate, problem.r(x, u)
-        moves = speeds(problem, x, u) / problem.domain.half
-        slow = slow_speeds(problem.f, problem.domain, x[-128:], u[-128:], rho)
+    def __init__(self, problem: Equations) -> None:
+        (x, u), domain, rng = problem.probes(), problem.domain, np.random.default_rng
+        rho, r, moves = problem.discount_rate, problem.r(x, u), speeds(problem, x, u) / domain.half
+        few = min(2**20 // domain.size**2, 128)
+        slow = slow_speeds(problem.f, domain, x[-few:], u[-few:], rho)
         self.stiff, self.fast = slow is not None, np.array(False) if slow is None else slow == 0
         # Where the system mostly stands still, the median would say that it never moves.
         typical = float(np.median(moves.max(1)) or moves.max(1).mean())
         self.speed = max(typical if slow is None else float(slow.max()), rho)
         if not self.speed:
-            raise ValueError(
-                "dynamics is zero everywhere, and with no discount nothing sets a time"
-            )
-        slowest = max(float(moves.mean(0).min()), self.speed / 30)
-        self.timescale = min(
-            CROSSINGS / min(slowest, self.speed),
-            1 / rho if rho else math.inf,
-            problem.horizon or math.inf,
-        )
+            raise ValueError("dynamics is zero everywhere, and no discount sets a time")
+        slowest = min(max(float(moves.mean(0).min()), self.speed / 30), self.speed)
+        longest = min(1 / rho if rho else math.inf, problem.horizon or math.inf)
+        self.timescale = min(CROSSINGS / slowest, longest)
         self.rates = float(r.min()), float(r.max())
+        payouts = problem.payout(problem.sample_endings(rng(0), len(x)))
         self.payouts = (float(payouts.min()), float(payouts.max())) if len(payouts) else ()
+        if problem.diffusion and domain.open.any():  # noise gets to the end of the padding
+            r = np.append(r, problem.r(domain.sample_edges(rng(0), len(u), domain.open), u))
         # An ending is compared with staying for ever, or with no discount, for the timescale.
-        domain = problem.domain
-        padded = (
-            domain.sample_edges(np.random.default_rng(0), len(u), domain.open)
-            if problem.diffusion and domain.open.any()
-            else x
-        )
-        staying = np.append(r, problem.r(padded, u)) * self.timescale
-        span = np.ptp(np.append(staying, self.payouts))
-        self.wall_penalty = WALL_PENALTY * (float(span) or 1.0)
-        x, u, others = x[:512], u[:512], u[-512:]
-        self.steering = _steering(problem, x)
+        self.span = float(np.ptp(np.append(r * self.timescale, self.payouts))) or 1.0
+        self.wall_penalty = WALL_PENALTY * self.span
+        x, u, others, controls = x[:512], u[:512], u[-512:], problem.control_set
+        sides = rng(0).random(u.shape) < 0.5
+        ends = [problem.f(x, np.where(s, controls.low, controls.high)) for s in (sides, ~sides)]
+        self.steering = abs(ends[0] - ends[1]).max(0)
         noises = [problem.sigma(x, v) for v in (u, others)] if problem.diffusion else [0, 0]
         self.steers_noise = not np.array_equal(*noises)
-        self.form = _form(problem, x, u, self.steers_noise)
-        coupled = self.form == "general" and not isinstance(problem.control_set, FiniteControls)
-        self.searches_freely = coupled and problem.control_set.size > 1
+        self.form = _form(problem, domain.sample_padded(rng(0), len(u)), u, self.steers_noise)
 
 
-def speeds(problem: "Problem", x: Array, u: Array) -> Array:
+def speeds(problem: Equations, x: Array, u: Array) -> Array:
     """How fast each coordinate moves, (B, n). Noise counts as the drift that crosses as soon."""
-    drift = abs(problem.f(x, u))
-    if not problem.diffusion:
-        return drift
-    return drift + (problem.sigma(x, u) ** 2).sum(2) / problem.domain.half
+    noise = (problem.sigma(x, u) ** 2).sum(2) / problem.domain.half if problem.diffusion else 0
+    return abs(problem.f(x, u)) + noise
 
 
-def _steering(problem: "Problem", x: Array) -> Array:
-    controls = problem.control_set
-    sides = np.random.default_rng(0).random((len(x), controls.size)) < 0.5
-    one, other = (problem.f(x, np.where(s, controls.low, controls.high)) for s in (sides, ~sides))
-    return abs(one - other).max(0)
-
-
-def _form(problem: "Problem", x: Array, u: Array, steers_noise: bool) -> Form:
+def _form(problem: Equations, x: Array, u: Array, steers_noise: bool) -> Form:
     """Fit a quadratic in u to f and r at each state, and test it at that state's own control."""
-    controls, m = problem.control_set, u.shape[1]
+    controls, (count, m) = problem.control_set, u.shape
     if isinstance(controls, FiniteControls):
-        return "general"
+        return Form()
     middle, half = (controls.low + controls.high) / 2, (controls.high - controls.low) / 2
+    x, u = (a[: min(count, max(2**24 // (m * m * x.shape[1]), 16))] for a in (x, u))
     z = (u - middle) / half
 
     def both(u: Array) -> Array:
-        parts = [problem.f(x, u), problem.r(x, u)]
-        if steers_noise:
-            sigma = problem.sigma(x, u)
-            parts.insert(0, (sigma @ sigma.mT).reshape(len(x), -1))
-        return np.column_stack(parts)
+        u = u + np.zeros_like(z)
+        noise = [problem.covariance(x, u).reshape(len(x), -1)] if steers_noise else []
+        return np.column_stack([*noise, problem.f(x, u), problem.r(x, u)])
 
-    tolerance = 1e-6 * abs(both(u)).max(0)  # allows for float32
+    tolerance = 1e-6 * abs(true := both(u)).max(0)  # allows for float32
     # Noise that the control steers meets the edges in a way that has no closed form.
-    for form in () if steers_noise else CLOSED:
-        points, (i, j), fit, *_ = pattern(m, form)
-        levels = np.array([both(np.tile(middle + half * point, (len(x), 1))) for point in points])
-        coefficients = np.tensordot(fit, levels, 1)
+    kinds: Any = () if steers_noise else ("separable", "quadratic")
+    for kind in kinds[: 1 + (m <= MAX_COUPLED)]:
+        points, (i, j), fit, *_ = pattern(m, kind)
+        coefficients = np.tensordot(fit, [both(middle + half * point) for point in points], 1)
         terms = np.column_stack([np.ones(len(z)), z, z[:, i] * z[:, j]])
-        if (abs(np.einsum("bk,kbc->bc", terms, coefficients) - both(u)) > tolerance).any():
+        if (abs(np.einsum("bk,kbc->bc", terms, coefficients) - true) > tolerance).any():
             continue
-        if form == "separable":
-            return form
         hessian = np.zeros((len(x), m, m))
         hessian[:, i, j] = coefficients[1 + m :, :, -1].T
         affine = (abs(coefficients[1 + m :, :, :-1]) <= tolerance[:-1]).all()
-        if affine and np.linalg.eigvalsh(hessian + hessian.mT).max() <= 4 * tolerance[-1]:
-            return form
-    centre = both(np.tile(middle, (len(x), 1)))
+        concave = affine and np.linalg.eigvalsh(hessian + hessian.mT).max() <= 4 * tolerance[-1]
+        if kind == "separable" or concave:
+            allowed = {(), *zip(range(m)), *zip(i, j, strict=True)}
+            found = [
+                f.program and f.program.monomials(1) for f in (problem.dynamics, problem.running)
+            ]
+            return Form(kind, all(terms is not None and terms <= allowed for terms in found))
+    centre = both(middle)
     rises = sum(both(np.where(alone, u, middle)) - centre for alone in np.eye(m, dtype=bool))
-    return "general" if (abs(centre + rises - both(u)) > tolerance).any() else "additive"
+    return Form("general" if (abs(centre + rises - true) > tolerance).any() else "additive")

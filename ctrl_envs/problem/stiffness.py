@@ -1,11 +1,13 @@
 """Stiff dynamics, in which some modes die away far faster than the rest of the state moves."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from ctrl_envs.common.checks import Array
-from ctrl_envs.problem.domain import NUDGE, Domain
+from ctrl_envs.common import Array
+
+from .domain import Domain
 
 Dynamics = Callable[[Array, Array], Array]
 
@@ -14,10 +16,8 @@ GAP = 20  # between the fast modes' rate and the slow coordinates' speed
 
 def linearise(f: Dynamics, domain: Domain, x: Array, u: Array) -> tuple[Array, Array]:
     """f, (B, n), and its Jacobian J, (B, n, n), both in half-widths of the box."""
-    n, nudge = domain.size, np.where(x > domain.middle, -NUDGE, NUDGE)  # never out of the box
-    around = x + np.eye(n + 1, n, -1)[:, None] * nudge * domain.half
-    slopes = f(around.reshape(-1, n), np.tile(u, (n + 1, 1))).reshape(n + 1, -1, n) / domain.half
-    return slopes[0], (slopes[1:] - slopes[0]).transpose(1, 2, 0) / nudge[:, None]
+    half = domain.half
+    return f(x, u) / half, domain.derivatives(f, x, u).mT * (half / half[:, None])
 
 
 def damped(jacobian: Array, h: float | Array, slope: Array) -> Array:
@@ -49,14 +49,16 @@ def slow_speeds(f: Dynamics, domain: Domain, x: Array, u: Array, rho: float) -> 
     return after if fast.all() else after * ~fast
 
 
+@dataclass(frozen=True)
 class Softened:
     """Dynamics with the same equilibria, in which no mode is faster than 2 / θ.
 
     A mode of rate λ gets the rate λ (1 - 2θλ) / (1 - θλ)², so a slow one changes by (θλ)².
     """
 
-    def __init__(self, f: Dynamics, domain: Domain, theta: float) -> None:
-        self.f, self.domain, self.theta = f, domain, theta
+    f: Dynamics
+    domain: Domain
+    theta: float
 
     def __call__(self, x: Array, u: Array) -> Array:
         slope, jacobian = linearise(self.f, self.domain, x, u)

@@ -1,20 +1,18 @@
 """Judging a value function by evidence other than its residual, which wrong ones make zero too."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ctrl_envs.common.checks import Array, finite_array, positive
-from ctrl_envs.control.greedy import greedy, sense
-from ctrl_envs.dynamics.transition import RK4
-from ctrl_envs.scoring.lifetime import HORIZON, Lifetimes, lifetimes
-from ctrl_envs.scoring.report import Finding, Report
-from ctrl_envs.scoring.validation import PUSH, borderline, shortfalls
+from ctrl_envs.common import Array, finite_array, positive
+from ctrl_envs.control import Policy, greedy, jet_of
+from ctrl_envs.dynamics import Method
 
-if TYPE_CHECKING:
-    from ctrl_envs.controller import GreedyController
+from .lifetime import HORIZON, Lifetimes, lifetimes
+from .report import Finding, Report
+from .validation import PUSH, borderline, shortfalls, value_range
 
 STARTS, MAX_STARTS = 96, 10_000
 ELSEWHERE = 32  # runs from all over the box, which set the range of V
@@ -27,27 +25,24 @@ DETOURS = 0.1, 0.3, 1, 2.5, np.inf
 GAINS = 0.7, 1.4  # a perturbed controller acts on this multiple of ∇V
 
 
-def check(controller: "GreedyController", reference: Any, starts: Any, tolerance: float) -> Report:
+def check(policy: Policy, reference: Any, starts: Any, tolerance: float) -> Report:
     """See `GreedyController.check`."""
-    survey, rng = controller.survey, np.random.default_rng(0).spawn(2)[1]
+    survey, rng = policy.survey, np.random.default_rng(0).spawn(2)[1]
     problem, tolerance = survey.plant, positive("tolerance", tolerance)
     count = NOISY_STARTS if problem.diffusion else STARTS
     x = problem.sample_starts(rng, count) if starts is None else problem.domain.as_starts(starts)
     if not 0 < len(x) <= MAX_STARTS:
         raise ValueError(f"check takes from 1 to {MAX_STARTS} starts, got {len(x)}")
-    values, theirs = controller.value(x), None if reference is None else _values(reference, x)
+    problem.verify()
+    values = problem.sign * policy.value_at(x)
+    theirs = None if reference is None else _values(reference, x)
     fine = min(survey.h * survey.refinement / 2, HORIZON * survey.memory / STEPS)
     dt = max(problem.dt, fine)
     with threadpool_limits(1, "blas"):
-        runs, errors, others = _run(controller, x, dt, rng)
+        runs, errors, others = _run(policy, x, dt, rng)
     own, rivals = runs.rows(0), runs.rows(slice(1, None))
-
-    returns, penalties = (
-        np.append(own.returns, others.returns),
-        np.append(own.penalties, others.penalties),
-    )
-    safe = returns[penalties < PUSH * survey.spread]
-    span = max(np.ptp(safe) if len(safe) else 0, survey.spread / 30)
+    returns, penalties = map(np.append, own[:2], others[:2])
+    span = value_range(returns, penalties, survey.spread, survey.spread / 30)
     pushes, doomed = own.penalties > PUSH * span, runs.penalties.min(0) > PUSH * span
 
     def judge(name: str, claim: str, gaps: Array, limit: float) -> Finding:
@@ -59,40 +54,31 @@ def check(controller: "GreedyController", reference: Any, starts: Any, tolerance
         return Finding(name, ok, text if ok else f"{text}; most at {_show(x[shares.argmax()])}")
 
     miss = np.maximum(abs(problem.sign * values - own.returns) - LUCK * errors[0], 0)
-    regret = (rivals.returns - own.returns - LUCK * np.hypot(errors[0], errors[1:])).max(0)
+    regret = (rivals.returns - own.returns - LUCK * np.hypot(errors[0], errors[1:])).max(0).clip(0)
     findings = [
         judge("value", "V differs from the return by", miss, tolerance),
-        judge(
-            "policy", "a detour or another gain earns more by", np.maximum(regret, 0), tolerance / 2
-        ),
+        judge("policy", "a detour or another gain earns more by", regret, tolerance / 2),
     ]
     if theirs is not None:
         findings.append(judge("reference", "V differs from it by", values - theirs, tolerance))
-    findings += _constraints(controller, x, own, pushes & ~doomed, doomed)
+    findings += _constraints(policy, x, own, pushes & ~doomed, doomed)
     if problem.diffusion:
         luck = LUCK * errors[0].mean() / span  # it is small if ∇V is right, since that cancels it
         text = f"each return is the mean of {REPEATS} runs. {LUCK} standard errors are allowed for,"
         text += f" which is {luck:.2%} of V's range on average (limit {3 * tolerance:.1%})"
         findings.append(Finding("noise", bool(luck <= 3 * tolerance), text))
-    if problem.discount_rate != controller.problem.discount_rate:
-        text = (
-            f"waiting is free, so the rate {problem.discount_rate:.3g} was used to make it finish"
-        )
+    if (rho := problem.discount_rate) != policy.problem.discount_rate:
+        text = f"waiting is free, so the rate {rho:.3g} was used to make it finish"
         findings.append(Finding("discount", None, text))
     return Report(findings, x, values, problem.sign * own.returns, doomed, dt)
 
 
-def _run(
-    controller: "GreedyController", x: Array, dt: float, rng: np.random.Generator
-) -> tuple[Lifetimes, Array, Lifetimes]:
+def _run(policy: Policy, x: Array, dt: float, rng: np.random.Generator) -> tuple:
     """From x, the controller and then its rivals, (policies, B), and their returns' standard
     errors; and the controller elsewhere.
     """
-    survey, controls, domain = (
-        controller.survey,
-        controller.problem.control_set,
-        controller.problem.domain,
-    )
+    survey, value = policy.survey, policy.value_function
+    controls, domain = survey.problem.control_set, survey.problem.domain
     sides = rng.random((len(DETOURS), len(x), controls.size)) < 0.5
     detours = [np.where(side, controls.high, controls.low) for side in (*sides, *~sides)]
     detours += [controls.sample(rng, len(x)) for _ in DETOURS[:2]]
@@ -105,46 +91,39 @@ def _run(
     repeats = REPEATS if survey.problem.diffusion else 1
     count = repeats * len(policies) * len(x)
 
-    def pilot(y: Array, rows: Array, t: float) -> Array:
+    def pilot(rows: Array, y: Array, t: float) -> Array:
         which = np.where(rows < count, rows // len(x) % len(policies), 0)
         u, gain = held[which, rows % len(x)], gains[which, None]
         if (own := which == 0).any():
-            u[own] = controller.act(np.asfortranarray(y[own]), dt)
+            u[own] = policy.act(np.asfortranarray(y[own]), dt)
         if (other := ~own & (t >= until[which])).any():
             y, gain = np.asfortranarray(y[other]), gain[other]
-            v, grad, hessian = sense(survey.problem, controller.value_function, y)
+            jet = jet_of(survey.problem, value, y)
             # With no use for V, a rival only heads for the middle, which shows what is not doomed.
             inwards = 100 * survey.spread * ~domain.periodic * (domain.middle - y) / domain.half**2
-            grad = np.where(gain, gain * grad, inwards)
-            u[other] = greedy(survey.problem, y, v, grad, hessian, dt)[0]
+            jet = jet._replace(gradient=np.where(gain, gain * jet.gradient, inwards))
+            u[other] = greedy(survey.problem, y, jet, dt)[0]
         return u
 
-    starts = np.concatenate(
-        [np.tile(x, (count // len(x), 1)), survey.problem.sample(rng, ELSEWHERE)]
-    )
-    runs = lifetimes(
-        survey.plant, pilot, starts, dt, MAX_STEPS, RK4, SETTLED, controller.value_function
-    )
+    starts = np.vstack([np.tile(x, (count // len(x), 1)), survey.problem.sample(rng, ELSEWHERE)])
+    runs = lifetimes(survey.plant, pilot, starts, dt, MAX_STEPS, Method.RK4, SETTLED, value)
     returns, penalties, low, high = runs.rows(np.arange(count).reshape(repeats, -1, len(x)))
     typical = Lifetimes(returns.mean(0), penalties.mean(0), np.median(low, 0), np.median(high, 0))
     return typical, returns.std(0) / max(repeats - 1, 1) ** 0.5, runs.rows(slice(count, None))
 
 
 def _constraints(
-    controller: "GreedyController", x: Array, own: Lifetimes, broken: Array, doomed: Array
+    policy: Policy, x: Array, own: Lifetimes, broken: Array, doomed: Array
 ) -> Iterator[Finding]:
-    problem, domain = controller.problem, controller.problem.domain
+    problem, domain = policy.problem, policy.problem.domain
     # A run that comes near the end of the padding has probably been braked by it.
-    near = np.maximum(1e-3 * domain.half, 0.05 * abs([domain.low, domain.high] - domain.region))[
-        :, None
-    ]
+    near = np.maximum(1e-3 * domain.half, 0.05 * abs(domain.box - domain.region))[:, None]
     reach = np.array([own.low - domain.low, domain.high - own.high]) < near
     reach &= (domain.clearance(x) > near) | domain.open[:, None]  # it did not merely start there
 
     def faces(ends: Array, runs: Array) -> str:
         found = np.argwhere(ends & reach[:, runs].any(1))
-        limits = domain.low, domain.high
-        return ", ".join(f"{problem.names[i]} = {limits[side][i]:g}" for side, i in found)
+        return ", ".join(f"{problem.names[i]} = {domain.box[side, i]:g}" for side, i in found)
 
     # Noise takes the odd run to the end of any padding. That is judged below, by the typical run.
     if (domain.walls & ~(domain.open & bool(problem.diffusion))).any() or problem.obstacle:

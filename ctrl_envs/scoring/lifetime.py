@@ -1,18 +1,21 @@
 """The whole discounted return of a policy, however long the discount takes to run out."""
 
 import math
+from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ctrl_envs.analysis.curvature import ValueFunction
-from ctrl_envs.common.checks import Array
-from ctrl_envs.compiler import fused
-from ctrl_envs.dynamics.transition import MIDPOINT, Method, annuity, draw_noise, step
-from ctrl_envs.problem.problem import Problem
+from ctrl_envs.common import Array
+from ctrl_envs.control import ValueFunction
+from ctrl_envs.dynamics import Method, annuity
+from ctrl_envs.problem import Problem
 
-# The controls of some of the runs: their states, their row numbers and the time -> (B, m).
+from .rollout import rollout
+
+# The controls of some of the runs: their row numbers, their states and the time -> (B, m).
 Pilot = Callable[[Array, Array, float], Array]
 
 HORIZON = 5  # in units of 1/ρ, whatever the episode's length: a slow drift to failure must show
@@ -37,7 +40,7 @@ def lifetimes(
     x: Array,
     dt: float,
     limit: int,
-    method: Method = MIDPOINT,
+    method: Method = Method.MIDPOINT,
     settled: float = 1e-3,
     value: ValueFunction | None = None,
 ) -> Lifetimes:
@@ -45,9 +48,7 @@ def lifetimes(
 
     A run has settled when at its present pace it would move less than `settled` half-widths of the
     box in the problem's timescale. Unless it has ended, it is taken to go on at its latest rate.
-
-    Any noise is the same at each call. ∇V·noise has mean zero whatever `value` is, and taking it
-    from the return cancels most of the luck.
+    Any noise is the same at each call. See `rollout` for `value`.
     """
     domain, rho = problem.domain, problem.discount_rate
     out = Lifetimes(np.zeros(len(x)), np.zeros(len(x)), x.copy(), x.copy())
@@ -55,50 +56,27 @@ def lifetimes(
     limit *= 10 if problem.horizon else 1  # what happens near it matters, however far off it is
     windows = math.ceil(min(longest / dt, limit) / WINDOW)
     rows, for_ever = np.arange(len(x)), math.inf if rho else problem.duration
-    rng, slopes = np.random.default_rng(0), None
-    problem.recheck()
+    rng, span = np.random.default_rng(0), WINDOW * dt
     for window in range(windows):
-        began, live, low, high, totals = x, np.ones(len(x), bool), x, x, np.zeros((len(x), 4))
-        for k in range(window * WINDOW, (window + 1) * WINDOW):
-            noise, u = draw_noise(problem, rng, len(x)), pilot(x, rows, k * dt)
-            slopes = value(x)[1] if value and problem.diffusion else None
-            x, live, low, high, totals = _advance(
-                problem, x, live, low, high, totals, u, k * dt, dt, method, noise, slopes
-            )
-            if not live.any():
-                break
-        earned, lost, rate, drain = totals.T
-        time = (window + 1) * WINDOW * dt
-        moved = abs(domain.between(began, x) / domain.half).max(1) / (WINDOW * dt)
-        still = (moved * problem.scales.timescale < settled) & (
-            window > 0 and not problem.diffusion
-        )
-        over = ~live | still | (window == windows - 1)
-        left = problem.horizon - x[:, -1] if problem.horizon else for_ever
-        tail = (live & over) * math.exp(-rho * time) * annuity(rho, left) / WINDOW
-        out.returns[rows] += earned + tail * (rate - drain)
-        if problem.horizon and (cut := live & over).any():
+        steps, policy = range(window * WINDOW, (window + 1) * WINDOW), partial(pilot, rows)
+        ((_, runs),) = deque(rollout(problem, policy, x, dt, steps, rng, method, value), 1)
+        moved = abs(domain.between(x, runs.x) / domain.half).max(1) / span
+        still = (moved * problem.scales.timescale < settled) & (window > 0) & (not problem.noises)
+        x, over = runs.x, ~runs.live | still | (window == windows - 1)
+        left: Any = problem.horizon - x[:, -1] if problem.horizon else for_ever
+        # What is left, as a multiple of this window.
+        tail = (cut := runs.live & over) * annuity(rho, left) / annuity(rho, span)
+        earned, lost = runs.totals.T[2:] * (1 + math.exp(-rho * span) * tail)
+        out.returns[rows] += earned
+        out.penalties[rows] += lost
+        if problem.horizon and cut.any():
             final = np.column_stack([x[cut, :-1], np.full(cut.sum(), problem.horizon)])
-            out.returns[rows[cut]] += np.exp(-rho * (time + left))[cut] * problem.payout(final)
-        out.penalties[rows] += lost + tail * drain
-        if (
-            not problem.diffusion or rho * window * WINDOW * dt < 1
-        ):  # noise gets anywhere in the end
-            out.low[rows] = np.minimum(out.low[rows], low)
-            out.high[rows] = np.maximum(out.high[rows], high)
+            weights = np.exp(-rho * (steps.stop * dt + left[cut]))
+            out.returns[rows[cut]] += weights * problem.payout(final)
+        if not problem.diffusion or rho * window * span < 1:  # noise gets anywhere in the end
+            out.low[rows] = np.minimum(out.low[rows], runs.low)
+            out.high[rows] = np.maximum(out.high[rows], runs.high)
         rows, x = rows[~over], np.asfortranarray(x[~over])
         if not len(rows):
             break
     return out
-
-
-@fused
-def _advance(problem: Problem, x: Array, *given: Any) -> tuple[Array, ...]:
-    """One step of the live runs. `totals` holds what was earned and lost, and those two rates."""
-    live, low, high, totals, u, time, dt, method, noise, slopes = given
-    rho, live, move = problem.discount_rate, live > 0, step(problem, x, u, dt, method, noise)
-    y, _, ended, _, penalty = move.landing
-    luck = 0 if slopes is None else (slopes * move.shock).sum(1)
-    weight, y = live * np.exp(-rho * time), np.where(live[:, None], y, x)
-    parts = weight * (move.discounted(rho) - luck), weight * penalty, move.rate, penalty / dt
-    return y, live & ~ended, np.minimum(low, y), np.maximum(high, y), totals + np.stack(parts, 1)

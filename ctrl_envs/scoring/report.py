@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 
 class Finding(NamedTuple):

@@ -1,29 +1,40 @@
 """Judging a policy during training, on starts that no final score uses."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from ctrl_envs.analysis.curvature import ValueFunction
-from ctrl_envs.analysis.survey import Survey
-from ctrl_envs.common.checks import Array
-from ctrl_envs.scoring.lifetime import HORIZON, lifetimes
-from ctrl_envs.scoring.rollout import Policy
+from ctrl_envs.analysis import Survey
+from ctrl_envs.common import Array
+from ctrl_envs.control import ValueFunction
+
+from .lifetime import HORIZON, lifetimes
 
 STARTS, STEPS = 64, 500
 TOLERANCE = 0.03  # on the mean gap from V to the returns, as a share of V's range
 PUSH = 0.01  # the least penalty, in the same terms, that counts as pushing through a wall
 
 
-class Outcome(NamedTuple):
-    returns: Array  # discounted, from each start
+class Validation(NamedTuple):
+    """One policy's runs from the validation starts."""
+
+    returns: Array  # discounted
     penalties: Array  # the part of each that was lost to walls
     perfect: bool  # no policy could have earned more
+    errors: Array  # V less the returns, if there is a V
+    gap: float  # their mean size, as a share of V's range
 
     @property
     def score(self) -> float:
         return float(self.returns.mean())
+
+
+def is_safe(penalties: Array, span: float) -> Array:
+    """The runs to judge by. Doomed ones say little, and their penalties swamp the rest."""
+    safe = penalties < PUSH * span
+    return safe | ~safe.any()
 
 
 def shortfalls(gaps: Array, penalties: Array, span: float) -> Array:
@@ -37,36 +48,45 @@ def shortfalls(gaps: Array, penalties: Array, span: float) -> Array:
     return shares
 
 
+def value_range(returns: Array, penalties: Array, spread: float, least: float) -> float:
+    """Over the runs that are not doomed."""
+    safe = returns[penalties < PUSH * spread]
+    return max(float(np.ptp(safe)) if len(safe) else 0, least)
+
+
 def borderline(doomed: Array) -> int:
     """How many starts may lie so near the jump where doom begins that the least error decides."""
     return math.ceil(doomed.sum() / 12)
 
 
 def validate(
-    survey: Survey, policy: Policy, dt: float | None = None, value: ValueFunction | None = None
-) -> Outcome:
-    """By default, dt is as fine as can be afforded, and no coarser than the survey's finest."""
-    problem, rho = survey.plant, survey.plant.discount_rate
+    survey: Survey,
+    act: Callable[[Array, float], Array],
+    dt: float | None = None,
+    value: ValueFunction | None = None,
+    spread: float = 1,
+) -> Validation:
+    """By default, dt is as fine as can be afforded, and no coarser than the survey's finest.
+
+    With a V, `spread` is about how far below the top a typical state's value lies.
+    """
+    problem, rho, x = survey.plant, survey.plant.discount_rate, validation_starts(survey)
     finest = survey.h * survey.refinement
     interval = dt or min(finest, max(problem.dt, HORIZON * survey.memory / STEPS))
     if not dt and interval / 2 <= problem.dt <= interval:  # which is then affordable
         interval = problem.dt
     limit = round(3 * STEPS * min(max(finest / interval, 1), 4))  # shorter steps get as far
-    runs = lifetimes(
-        problem, lambda x, *_: policy(x, interval), starts(survey), interval, limit, value=value
-    )
+    runs = lifetimes(problem, lambda _, x, t: act(x, interval), x, interval, limit, value=value)
+    returns, penalties, *_ = runs
     # Where ending can pay more than staying, the ceiling is not known.
     known = rho > 0 and survey.top <= survey.best_rate / rho + survey.rounding
     known &= not problem.horizon and not problem.diffusion and not any(problem.scales.payouts)
-    perfect = known and runs.returns.mean() >= survey.top - 1000 * survey.rounding
-    return Outcome(runs.returns, runs.penalties, bool(perfect))
+    perfect = known and returns.mean() >= survey.top - 1000 * survey.rounding
+    errors = value(x)[0] - returns if value else 0 * returns
+    gaps = shortfalls(errors, penalties, value_range(returns, penalties, spread, spread))
+    return Validation(returns, penalties, bool(perfect), errors, float(gaps.mean()))
 
 
-def trial(survey: Survey) -> Array:
-    """What a verdict depends on, besides the policy and the problem's equations."""
-    return np.append(starts(survey), [survey.problem.dt, survey.problem.discount_rate])
-
-
-def starts(survey: Survey) -> Array:
+def validation_starts(survey: Survey) -> Array:
     # A spawned stream is apart from any that an integer seed gives, as in `evaluate`.
     return survey.problem.sample_starts(np.random.default_rng(0).spawn(1)[0], STARTS)

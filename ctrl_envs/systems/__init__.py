@@ -1,13 +1,13 @@
 """The built-in tasks, by their Gymnasium ids."""
 
-from ctrl_envs.systems.acrobot import Acrobot
-from ctrl_envs.systems.cartpole import CartPole, CartPoleSwingUp
-from ctrl_envs.systems.double_cartpole import DoubleCartPole
-from ctrl_envs.systems.pendulum import Pendulum
-from ctrl_envs.systems.planar_quadrotor import PlanarQuadrotor
-from ctrl_envs.systems.quadrotor import Quadrotor
-from ctrl_envs.systems.rocket import RocketCar
-from ctrl_envs.systems.system import System
+from .acrobot import Acrobot
+from .cartpole import CartPole, CartPoleSwingUp
+from .double_cartpole import DoubleCartPole
+from .pendulum import Pendulum
+from .planar_quadrotor import PlanarQuadrotor
+from .quadrotor import Quadrotor
+from .rocket import RocketCar
+from .system import System
 
 TASKS: dict[str, type[System]] = {
     "Pendulum-CT-v0": Pendulum,

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from ctrl_envs.common.checks import Array
-from ctrl_envs.systems.system import System
+from ctrl_envs.common import Array, Positive
+
+from .system import System
 
 if TYPE_CHECKING:
     from ctrl_envs.drawing.canvas import Canvas
@@ -19,21 +20,20 @@ class Acrobot(System):
 
     names = ("a1", "a2", "w1", "w2")
     angles = (0, 1)
-    positives = ("mass1", "mass2", "length1", "length2", "inertia1", "inertia2")
 
     high: Sequence[float] = (math.pi, math.pi, 12.57, 28.27)
     start: Sequence[Sequence[float]] = ((-0.1, 0.1),) * 4
-    max_control: float = 5.0
+    max_control: Positive = 5.0
     dt: float = 0.005
     duration: float = 25.0
-    mass1: float = 1.0
-    mass2: float = 1.0
-    length1: float = 1.0
-    length2: float = 1.0
+    mass1: Positive = 1.0
+    mass2: Positive = 1.0
+    length1: Positive = 1.0
+    length2: Positive = 1.0
     centre1: float = 0.5  # from a link's joint to its centre of mass
     centre2: float = 0.5
-    inertia1: float = 1.0  # about that centre
-    inertia2: float = 1.0
+    inertia1: Positive = 1.0  # about that centre
+    inertia2: Positive = 1.0
     gravity: float = 9.8
 
     def dynamics(self, x: Any, u: Any, xp: ModuleType) -> tuple[Any, ...]:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from ctrl_envs.common.checks import Array
-from ctrl_envs.systems.system import System
+from ctrl_envs.common import Array, Positive
+
+from .system import System
 
 if TYPE_CHECKING:
     from ctrl_envs.drawing.canvas import Canvas
@@ -22,15 +23,14 @@ class CartPole(System):
 
     names = ("θ", "ω", "y", "v")
     angles = (0,)
-    positives = ("cart_mass", "pole_mass", "half_length")
 
     high: Sequence[float] = (math.pi / 15, 10, 2.4, 5)
     start: Sequence[Sequence[float]] = (NEAR_ZERO,) * 4
-    max_control: float = 3.0
+    max_control: Positive = 3.0
     gear: float = 3.0
-    cart_mass: float = 1.0
-    pole_mass: float = 0.1
-    half_length: float = 1.0
+    cart_mass: Positive = 1.0
+    pole_mass: Positive = 0.1
+    half_length: Positive = 1.0
     gravity: float = 9.8
 
     def dynamics(self, x: Any, u: Any, xp: ModuleType) -> tuple[Any, ...]:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from ctrl_envs.common.checks import Array
-from ctrl_envs.systems.cartpole import NEAR_HANGING, NEAR_ZERO
-from ctrl_envs.systems.regulator import Regulator
+from ctrl_envs.common import Array, Positive
+
+from .cartpole import NEAR_HANGING, NEAR_ZERO
+from .regulator import Regulator
 
 if TYPE_CHECKING:
     from ctrl_envs.drawing.canvas import Canvas
@@ -23,17 +24,16 @@ class DoubleCartPole(Regulator):
 
     names = ("a1", "a2", "y", "w1", "w2", "v")
     angles = (0, 1)
-    positives = ("cart_mass", "mass1", "mass2", "length1", "length2")
     control_weight = 0.0002
 
     high: Sequence[float] = (math.pi, math.pi, 3, 20, 25, 8)
     start: Sequence[Sequence[float]] = (NEAR_HANGING,) * 2 + (NEAR_ZERO,) * 4
-    max_control: float = 20.0
-    cart_mass: float = 0.5
-    mass1: float = 0.5
-    mass2: float = 0.5
-    length1: float = 0.6
-    length2: float = 0.6
+    max_control: Positive = 20.0
+    cart_mass: Positive = 0.5
+    mass1: Positive = 0.5
+    mass2: Positive = 0.5
+    length1: Positive = 0.6
+    length2: Positive = 0.6
     gravity: float = 9.81
 
     @property

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, ClassVar, Literal
 
-from ctrl_envs.problem.axes import Choices, Edge, Interval
-from ctrl_envs.systems.regulator import Regulator
+from ctrl_envs.common import Positive
+from ctrl_envs.problem import Choices, Edge, Interval
+
+from .regulator import Regulator
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +22,7 @@ class Multirotor(Regulator):
     rotors: ClassVar[int]
 
     reward: Literal["bounded", "quadratic"] = "bounded"
-    mass: float = 1.0
+    mass: Positive = 1.0
     gravity: float = 9.81
 
     def __post_init__(self) -> None:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from ctrl_envs.common.checks import Array
-from ctrl_envs.systems.system import System
+from ctrl_envs.common import Array, Positive
+
+from .system import System
 
 if TYPE_CHECKING:
     from ctrl_envs.drawing.canvas import Canvas
@@ -19,13 +20,12 @@ class Pendulum(System):
 
     names = ("θ", "ω")
     angles = (0,)
-    positives = ("mass", "length")
 
     high: Sequence[float] = (math.pi, 10)
     start: Sequence[Sequence[float]] = ((-math.pi, math.pi), (-3, 3))
-    max_control: float = 2.0
-    mass: float = 1.0
-    length: float = 1.0
+    max_control: Positive = 2.0
+    mass: Positive = 1.0
+    length: Positive = 1.0
     gravity: float = 10.0
 
     def dynamics(self, x: Any, u: Any, xp: ModuleType) -> tuple[Any, ...]:

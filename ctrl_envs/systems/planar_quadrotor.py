@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctrl_envs.common.checks import Array
-from ctrl_envs.systems.multirotor import Multirotor
+from ctrl_envs.common import Array, Positive
+
+from .multirotor import Multirotor
 
 if TYPE_CHECKING:
     from ctrl_envs.drawing.canvas import Canvas
@@ -21,15 +22,14 @@ class PlanarQuadrotor(Multirotor):
 
     names = ("x", "y", "a", "vx", "vy", "w")
     angles = (2,)
-    positives = ("mass", "arm", "inertia")
     rotors = 2
     control_weight = 0.002
 
     high: Sequence[float] = (5, 5, math.pi, 8, 8, 15)
     start: Sequence[Sequence[float]] = tuple((-s, s) for s in (1, 1, math.pi, 1, 1, 1))
-    max_control: float = 9.81
-    arm: float = 0.25  # from the centre to a rotor
-    inertia: float = 0.05
+    max_control: Positive = 9.81
+    arm: Positive = 0.25  # from the centre to a rotor
+    inertia: Positive = 0.05
 
     def dynamics(self, x: Any, u: Any, xp: ModuleType) -> tuple[Any, ...]:
         _, _, a, vx, vy, w = x

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctrl_envs.common.checks import Array
-from ctrl_envs.systems.multirotor import Multirotor
+from ctrl_envs.common import Array, Positive
+
+from .multirotor import Multirotor
 
 if TYPE_CHECKING:
     from ctrl_envs.drawing.canvas import Canvas
@@ -25,7 +26,6 @@ class Quadrotor(Multirotor):
 
     names = ("x", "y", "z", "roll", "pitch", "yaw", "vx", "vy", "vz", "p", "q", "r")
     angles = (3, 5)
-    positives = ("mass", "arm", "inertia", "yaw_inertia")
     rotors = 4
     control_weight = 0.004
 
@@ -33,10 +33,10 @@ class Quadrotor(Multirotor):
     start: Sequence[Sequence[float]] = tuple(
         (-s, s) for s in (1, 1, 1, 0.8, 0.8, math.pi, *[1] * 6)
     )
-    max_control: float = 4.905
-    arm: float = 0.2  # from the centre to a rotor
-    inertia: float = 0.02  # about the body's x and y axes
-    yaw_inertia: float = 0.04
+    max_control: Positive = 4.905
+    arm: Positive = 0.2  # from the centre to a rotor
+    inertia: Positive = 0.02  # about the body's x and y axes
+    yaw_inertia: Positive = 0.04
     twist: float = 0.04  # a rotor's torque about the body's z axis, for each unit of thrust
 
     def __post_init__(self) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, ClassVar
 
-from ctrl_envs.systems.system import System
+from .system import System
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctrl_envs.common.checks import Array
-from ctrl_envs.systems.system import System
+from ctrl_envs.common import Array, Positive
+
+from .system import System
 
 if TYPE_CHECKING:
     from ctrl_envs.drawing.canvas import Canvas
@@ -24,16 +25,15 @@ class RocketCar(System):
 
     names = ("position", "speed")
     angles = ()
-    positives = ("radius",)
     edge = "wall"
 
     high: Sequence[float] = (2, 2)
     start: Sequence[Sequence[float]] = ((-1, 1), (-1, 1))
-    max_control: float = 1.0
+    max_control: Positive = 1.0
     dt: float = 0.01
     duration: float = 10.0
     discount_rate: float = 0.0
-    radius: float = 0.02
+    radius: Positive = 0.02
 
     def dynamics(self, x: Any, u: Any, xp: ModuleType) -> tuple[Any, ...]:
         return x[1], u[0]

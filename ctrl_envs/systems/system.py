@@ -3,23 +3,22 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args, get_origin
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from ctrl_envs.common.checks import Array, finite, finite_array, positive
+from ctrl_envs.common import Array, Positive, Record, finite_array
 from ctrl_envs.compiler import namespace
-from ctrl_envs.problem.axes import Angle, Choices, Edge, Interval
-from ctrl_envs.problem.problem import Problem
+from ctrl_envs.problem import Angle, Choices, Edge, Interval, Problem
 
 if TYPE_CHECKING:
     from ctrl_envs.drawing.canvas import Canvas
 
 
 @dataclass(frozen=True, kw_only=True)
-class System(ABC):
+class System(Record, ABC):
     """A family of problems. Each field is a keyword of `gym.make`.
 
     Attributes:
@@ -32,35 +31,22 @@ class System(ABC):
 
     names: ClassVar[tuple[str, ...]]  # of the state's coordinates
     angles: ClassVar[tuple[int, ...]]
-    positives: ClassVar[tuple[str, ...]]  # parameters that the equations divide by
 
     high: Sequence[float]
     low: Sequence[float] | None = None
     start: Sequence[Sequence[float]]
-    max_control: float
+    max_control: Positive
     continuous: bool = False
     dt: float = 0.001
     duration: float = 5.0
     discount_rate: float = 0.5
 
     def __post_init__(self) -> None:
-        # Plain Python values: they are saved as JSON.
-        for field in fields(self):
-            name, value = field.name, getattr(self, field.name)
-            if field.type is float:
-                check = positive if name in (*self.positives, "max_control") else finite
-                value = check(name, value)
-            elif field.type is bool:
-                if value not in (True, False):
-                    raise ValueError(f"{name} must be True or False, got {value!r}")
-                value = bool(value)
-            elif get_origin(field.type) is Literal:
-                if not isinstance(value, str) or value not in get_args(field.type):
-                    raise ValueError(f"{name} must be one of {get_args(field.type)}, got {value!r}")
-            elif value is not None:
-                value = finite_array(name, value).tolist()
-                if np.shape(value)[:1] != (len(self.names),):
-                    raise ValueError(f"{name} needs an entry for each of {self.names}, got {value}")
+        super().__post_init__()
+        for name in ("high", "start", *["low"] * (self.low is not None)):
+            value = finite_array(name, getattr(self, name)).tolist()
+            if np.shape(value)[:1] != (len(self.names),):
+                raise ValueError(f"{name} needs an entry for each of {self.names}, got {value}")
             object.__setattr__(self, name, value)
 
     @property

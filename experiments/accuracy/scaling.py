@@ -2,12 +2,11 @@
 
 import sys
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
-from ctrl_envs.dynamics.transition import RK4
-from ctrl_envs.scoring.lifetime import lifetimes
+from ctrl_envs.dynamics import Method
+from ctrl_envs.scoring import lifetimes
 from experiments.problems.chains import chain
 from experiments.runner.pool import command_line, results_of
 from experiments.runner.report import write_table
@@ -25,21 +24,26 @@ CAPTION = (
 
 def solve(solver: str, size: int) -> dict[str, Any]:
     case = chain(size)
-    if solver == UNAIDED:  # which shows what the network itself does
-        mock.patch("pinn_agent.integral.algorithm.find_prior", return_value=None).start()
     if solver == GRID:
         try:
             agent_class(GRID)(case.problem)
         except MemoryError as refusal:
             return {"refusal": str(refusal)}
-    kind, settings = (GRID, {}) if solver == GRID else (DEFAULT, {"seed": 0})
+    kind = GRID if solver == GRID else DEFAULT
+    settings: dict[str, Any] = {} if solver == GRID else {"seed": 0}
+    if solver == UNAIDED:  # which shows what the network itself does
+        from pinn_agent import Tuning  # and with it torch, which the grid's memory should not count
+
+        settings["tuning"] = Tuning(prior=False)
     agent, watch = build(kind, case.problem, settings)
     agent.learn(time_limit=SECONDS)
     seconds = watch.seconds()
 
     x = case.problem.sample_starts(np.random.default_rng(STARTS_SEED), EPISODES)
     exact, dt = case.value(x), min(agent.survey.longest_hold, 0.01)
-    returns = lifetimes(case.problem, lambda x, *_: agent.act(x, dt), x, dt, 10**4, RK4).returns
+    returns = lifetimes(
+        case.problem, lambda _, x, t: agent.act(x, dt), x, dt, 10**4, Method.RK4
+    ).returns
     return {
         "seconds": seconds,
         "update": seconds / agent.num_timesteps if solver == UNAIDED else None,

@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from baselines.grid.mesh import Mesh
-from ctrl_envs.envs.resolve import as_problem
+from ctrl_envs.envs import as_problem
 from experiments.problems.presets import LARGER_TASKS, PAPER_SETTINGS, PAPER_TASKS
 from experiments.runner.pool import Outcome, command_line, run
 from experiments.runner.report import COLOURS, save_figure, write_csv, write_table

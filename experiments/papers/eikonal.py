@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from baselines import signed_distance
 from baselines.eikonal.grid import lay_out
 from baselines.eikonal.sweeping import solve
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 from experiments.runner.report import save_figure
 
 SIZES = (16, 32, 64, 128, 256, 512, 1024)

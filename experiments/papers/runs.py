@@ -36,7 +36,7 @@ def pendulum_maps(rule: str, arguments: dict[str, Any]) -> dict[str, Any]:
     best = evaluate(agent.learn(callback=watch), env).score
     agent.set_parameters(last)
     curves = {name: [metrics[name] for metrics in rounds] for name in rounds[0]}
-    fields = {name: field.round(5).tolist() for name, field in Slice(agent).fields(agent).items()}
+    fields = {name: field.values.round(5).tolist() for name, field in Slice(agent).fields().items()}
     return {"best": best, "last": evaluate(agent, env).score, **curves, **fields}
 
 

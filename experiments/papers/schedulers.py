@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from baselines import GridDP
-from ctrl_envs.drawing.maps import Slice
+from ctrl_envs.drawing.maps import Field, Slice
 from experiments.papers.runs import wide_pendulum
 from experiments.runner.pool import results_of
 from experiments.runner.report import save_figure
@@ -48,19 +48,19 @@ def draw(options: argparse.Namespace) -> None:
     for number, group in MAPS.items():
         figure = Figure((12, 3.6 * (len(group) + 1) // 3), layout="constrained")
         panels = np.ravel(figure.subplots((len(group) + 1) // 3, 3))
-        plane.draw(panels[0], "ground truth: a 400 × 801 grid", truth, cmap="viridis")
+        plane.draw(panels[0], _field("ground truth: a 400 × 801 grid", truth))
         for panel, run in zip(panels[1:], group, strict=True):
             result = results[str(run)]
-            plane.draw(panel, _title(run, result, truth), np.array(result["value"]), cmap="viridis")
+            plane.draw(panel, _field(_title(run, result, truth), result["value"]))
             panel.title.set_fontsize("medium")
         save_figure(figure, options.out / f"pinn-{number}.png", grid=False)
 
     figure, hybrid = Figure((12, 3.6), layout="constrained"), results[str(HYBRID)]
     value, control, loss = figure.subplots(1, 3)
-    plane.draw(value, "value", np.array(hybrid["value"]), cmap="viridis")
-    plane.draw(control, "control", np.array(hybrid["control"]))
+    plane.draw(value, _field("value", hybrid["value"]))
+    plane.draw(control, _field("control", hybrid["control"])._replace(colours="RdBu_r"))
     squares = np.log10(np.square(hybrid["residual"]) + 1e-12)
-    plane.draw(loss, "log₁₀ of the squared residual", squares, vmin=-5, vmax=0, cmap="magma")
+    plane.draw(loss, Field("log₁₀ of the squared residual", squares, (-5, 0), "magma"))
     save_figure(figure, options.out / "pinn-2.png", grid=False)
 
     figure = Figure((10, 3.6), layout="constrained")
@@ -73,6 +73,10 @@ def draw(options: argparse.Namespace) -> None:
         panel.set(xlabel="iteration", title=f"{loss_name.replace('_', ' ')} loss")
         panel.legend()
     save_figure(figure, options.out / "pinn-8.png")
+
+
+def _field(title: str, values: Any) -> Field:
+    return Field(title, np.array(values), (min(values), max(values)))
 
 
 def _title(run: Run, result: dict[str, Any], truth: np.ndarray) -> str:

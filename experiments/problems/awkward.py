@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ctrl_envs import Interval, Problem
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 from experiments.problems.case import Case, lqr
 
 GAIN = (1.9 + np.sqrt(1.9**2 + 4)) / 2  # the Riccati root of `slow_lq`, 2.3293

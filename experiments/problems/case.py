@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import solve_continuous_are
 
 from ctrl_envs import Interval, Problem
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 Field = Callable[[Array], Array]
 

@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from ctrl_envs import Interval, Problem, evaluate
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 from experiments.runner.pool import results_of
 from experiments.runner.training import EPISODES, STARTS_SEED, agent_class
 from experiments.runner.worker import Job

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ctrl_envs import TASKS, ControlEnv, evaluate
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 from ctrl_envs.dynamics.transition import annuity, step
 from ctrl_envs.systems.regulator import Regulator
 from experiments.runner.training import EPISODES, STARTS_SEED

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from ctrl_envs import Angle, Choices, Interval, Problem
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 from experiments.problems.case import Case, lqr
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ctrl_envs import Angle, Interval, Problem
-from ctrl_envs.common.checks import Array
-from ctrl_envs.envs.resolve import as_problem
+from ctrl_envs.common import Array
+from ctrl_envs.envs import as_problem
 from experiments.problems.case import Case, Field
 
 RADIUS = 0.02  # of the targets that stand for a point

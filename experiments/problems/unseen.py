@@ -3,7 +3,7 @@
 import numpy as np
 
 from ctrl_envs import Choices, Interval, Problem
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 from experiments.problems.case import Case, lqr
 
 

@@ -5,12 +5,13 @@ import hashlib
 import json
 import pkgutil
 import platform
-import resource
 import sys
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -45,13 +46,22 @@ def is_current(record: dict[str, Any]) -> bool:
     return same_code and record["libraries"].items() <= libraries().items()
 
 
+def peak_bytes() -> int:
+    if sys.platform == "win32":  # which has no `resource`
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak if sys.platform == "darwin" else peak * 1024
+
+
 def main(job: str, answer: str) -> None:
     # Digests come first, so that a file which is edited during the run does not pass as current.
     packages = [path.parent for path in ROOT.glob("*/__init__.py")]
     digests = {path: digest(path) for package in packages for path in package.rglob("*.py")}
     function, arguments = json.loads(job)
     result = pkgutil.resolve_name(function)(**arguments)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    peak = peak_bytes()
     files = {Path(f) for m in list(sys.modules.values()) if (f := vars(m).get("__file__"))}
     owners = metadata.packages_distributions()
     used = {name for module in sys.modules for name in owners.get(module, ())} - {"hjb-pinn"} | {
@@ -59,7 +69,7 @@ def main(job: str, answer: str) -> None:
     }
     record = {
         "job": [function, arguments],
-        "result": result | {"peak_mb": peak / (2**20 if sys.platform == "darwin" else 2**10)},
+        "result": result | {"peak_mb": peak / 2**20},
         "sources": {p.relative_to(ROOT).as_posix(): digests[p] for p in files & digests.keys()},
         "libraries": {name: version for name, version in libraries().items() if name in used},
     }

@@ -13,7 +13,7 @@ from stable_baselines3 import PPO
 
 from baselines.rl.vec_env import observe
 from ctrl_envs import TASKS
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 from experiments.problems.courses import COURSES
 from experiments.runner.training import warm_up
 from experiments.speed.table import Row
@@ -56,7 +56,7 @@ def beside_ppo(
         return lambda: call(next(inputs))
 
     given = f"{name}, " + ("one state" if count == 1 else f"{count:,} states")
-    peers = {PEER: fed(theirs, observe(problem, x))}
+    peers = {PEER: fed(theirs, observe(agents(name)[0].survey.features, x))}
     return compare(what, given, fed(ours, x.astype(dtype)), peers, **options)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ctrl_envs import evaluate
-from ctrl_envs.envs.resolve import as_problem
+from ctrl_envs.envs import as_problem
 from experiments.problems.courses import COURSES
 from experiments.runner.training import EPISODES, STARTS_SEED, Stopwatch, agent_class, build
 

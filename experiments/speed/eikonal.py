@@ -12,7 +12,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from baselines import signed_distance, travel_time
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 from experiments.runner.pool import command_line, results_of
 from experiments.runner.report import write_table
 from experiments.runner.worker import Job

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 from experiments.speed.acting import BATCH, agents, beside_ppo, ppo_predict
 from experiments.speed.table import Row
 

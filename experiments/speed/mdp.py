@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from baselines.mdp import read_env, solve_mdp
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 from ctrl_envs.envs.gridworld import Gridworld
 from experiments.runner.pool import command_line, results_of
 from experiments.runner.report import write_table

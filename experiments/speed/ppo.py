@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from baselines.rl.agents import PPOAgent
-from ctrl_envs.scoring.validation import Outcome
+from ctrl_envs.scoring import Validation
 
 
 class RacingPPO(PPOAgent):
     """Always keeps its latest policy."""
 
-    def _validate(self) -> Outcome:
-        return Outcome(np.zeros(1), np.zeros(1), perfect=False)
+    def _validate(self) -> Validation:
+        return Validation(np.zeros(1), np.zeros(1), False, np.zeros(1), 0)
 
     def _weights(self) -> dict[str, Any]:
         return {}

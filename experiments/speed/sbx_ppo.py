@@ -1,6 +1,7 @@
 """The same PPO with sbx-rl's JAX networks and updates, on one core."""
 
 import os
+import warnings
 from typing import Any, ClassVar
 
 import jax
@@ -12,6 +13,8 @@ from experiments.speed.ppo import RacingPPO
 # XLA's compiler uses every core whatever its flags say, so stay on the one that the system chose.
 if hasattr(os, "sched_setaffinity"):
     os.sched_setaffinity(0, [psutil.Process().cpu_num()])
+else:
+    warnings.warn("holding sbx to one core needs Linux, so here it may use more", stacklevel=1)
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_cpu_enable_async_dispatch", False)  # or it would work on in a pause
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 from experiments.speed.table import Row
 
 Call = Callable[[], Any]

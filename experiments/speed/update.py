@@ -33,7 +33,7 @@ def _ours(agent: HJBPINN, x: np.ndarray) -> Updates:
 
     def updates(count: int) -> None:
         for k in range(count):
-            jet, pullback = network.second_order(x, np.ones(x.shape[1]))
+            jet, pullback = network.second_order(x)
             residual = interior(problem, x, jet, EPSILON)
             gradients = pullback(residual.pull(2 * residual.value / len(x)))
             for weight, adam, g in zip(network.trained(), optimisers, gradients, strict=True):

@@ -1,1 +1,3 @@
-"""The two forms of the ε-HJB residual."""
+"""The default method: the ε-HJB residual, integrated along the paths of a diffusion."""
+
+from .algorithm import IntegralTrainer

@@ -4,16 +4,13 @@ import functools
 
 import numpy as np
 
-from ctrl_envs import Problem
-from ctrl_envs.analysis.survey import Survey
-from ctrl_envs.common.checks import Array
+from ctrl_envs.analysis import Survey
+from ctrl_envs.common import Array
 from ctrl_envs.compiler import fused
-from ctrl_envs.dynamics.transition import MIDPOINT, drift
-from pinn_agent.integral.schedule import Schedule
+from ctrl_envs.dynamics import Method, drift
+from ctrl_envs.problem import Problem
+from pinn_agent.training import Schedule
 
-# Shares of births: on an approach, and in the end at the start. The rest are the survey's.
-APPROACHING, STARTING = 0.3, 0.4
-EARLY = 60  # rounds in which a wide ridge is found sooner without approaches
 RUNS, LENGTH = 512, 80  # of the approaches, in steps
 
 
@@ -26,10 +23,10 @@ class Sampler:
         x, (first, second) = self.survey.births(rng, count), rng.random((2, count))
         if not self.survey.riccati:
             return x
-        if schedule.rounds >= EARLY:
-            rows = np.flatnonzero(first < APPROACHING)
+        if schedule.rounds >= schedule.tuning.approach_after:
+            rows = np.flatnonzero(first < schedule.tuning.approaching)
             x[rows] = rng.choice(self.approaches, len(rows))
-        if len(rows := np.flatnonzero(second < STARTING * schedule.cooled)):
+        if len(rows := np.flatnonzero(second < schedule.tuning.starting * schedule.cooled)):
             x[rows] = self.survey.problem.sample_starts(rng, len(rows))
         return x
 
@@ -54,6 +51,6 @@ class Sampler:
 @fused
 def _step_back(problem: Problem, x: Array, u: Array, h: float) -> tuple[Array, Array]:
     """Where the state was a time h ago, and whether it could have been there."""
-    before = drift(problem, x, u, -h, MIDPOINT)[0]
+    before = drift(problem, x, u, -h, Method.MIDPOINT)[0]
     y = problem.domain.confine(before)
-    return y, (problem.domain.clearance(before) >= 0).all((0, 2)) & ~problem.is_taken(y)
+    return y, ~problem.domain.beyond(before) & ~problem.is_taken(y)

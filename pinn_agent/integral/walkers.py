@@ -11,20 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ctrl_envs import Problem
-from ctrl_envs.analysis.curvature import ValueFunction
-from ctrl_envs.analysis.survey import Survey
-from ctrl_envs.common.checks import Array
-from ctrl_envs.compiler import fused, namespace, where_needed
-from ctrl_envs.control.greedy import greedy, sense
-from ctrl_envs.dynamics.landing import Landing, faces, onto
-from ctrl_envs.dynamics.transition import MIDPOINT, Step, annuity, draw_noise, step
-from pinn_agent.arrays import like
-
-# Times are in steps and lengths in half-widths of the box, so none depends on the user's units.
-WALKERS, STEPS = 256, 8
-LIFE = 50
-KICK_EVERY, KICK = 16, 0.08
+from ctrl_envs.common import Array
+from ctrl_envs.common.deadline import heed_deadline
+from ctrl_envs.compiler import fused, namespace
+from ctrl_envs.control import Jet, greedy, jet_of
+from ctrl_envs.dynamics import Landing, Method, Noise, Step, draw_noise, land, step
+from ctrl_envs.problem import Problem
+from pinn_agent.tuning import Tuning
 
 
 class Paths(NamedTuple):
@@ -35,107 +28,86 @@ class Paths(NamedTuple):
     gradient: Array
     u: Array
     residual: Array  # pointwise: ρV - max_u [r + ∇V·f]
-    gain: Array  # the step's reward
-    discount: Array  # on what follows the step: zero if the episode ended
+    gain: Array  # of the step's backup
+    leak: Array
     after: Array  # where the step led
     cut: Array  # the next row is not the successor of this one
-    noise: Any  # the problem's own, as drawn for `step`
+    normal: Any = None  # the increments of the problem's own noise
 
 
 class Pace(NamedTuple):
-    """
-    Attributes:
-        h: The time step.
-        stretch: How many such steps count as one, for the rates above.
-        sigma: √(2ε) on each axis, or None at ε = 0.
-        extra_discount: On how far V is from its likely level. With little or none of the
-            problem's own, it keeps that finite while the policy is still poor.
-    """
-
-    h: float
-    stretch: int
-    sigma: Array | None
+    h: float  # the time step
+    stretch: int  # how many such steps count as one, for the rates in `Tuning`
+    spread: Array | None  # √(2εh) on each axis, (1, n), or None at ε = 0
+    # A discount on how far V is from `level`. With little or none of the problem's own, it keeps
+    # that finite while the policy is still poor.
     extra_discount: float
+    level: float
+
+
+class Draws(NamedTuple):
+    """What chance holds for one step."""
+
+    noise: Noise | None  # the problem's own
+    shake: Noise  # ε's, which also gives a kick's direction
+    chances: Array  # of death, of a kick, and its size
+    newborn: Array
 
 
 def walk(
-    survey: Survey, value: ValueFunction, x: Array, pace: Pace, generator: Any, newborn: Array
+    problem: Problem, value: Any, x: Array, newborn: Array, pace: Pace, tuning: Tuning, rng: Any
 ) -> tuple[Paths, Array]:
     """Follow the greedy diffusion from x. Returns the paths, and where they stop.
 
-    The states may be tensors, and then no step waits for their device.
-
-    Args:
-        generator: A NumPy generator, or its like for tensors.
-        newborn: States to start again from, at least as many as walkers and steps together.
+    The states may be tensors, and then no step waits for their device. `newborn` has states to
+    start again from, as many as walkers and steps together.
     """
-    problem, xp, (count, n), k = survey.problem, namespace(x), x.shape, pace.stretch
-    shape, record = (STEPS * k, count), []
-    normal, chance = generator.standard_normal((*shape, n)), generator.random((*shape, 4))
-    noise = draw_noise(problem, generator, *shape)
-    sigma = None if pace.sigma is None else like(x, pace.sigma[None])
-    fixed = pace.h, float(k), sigma, pace.extra_discount, survey.level
-    for t in range(STEPS * k):
-        v, p, hessian = sense(problem, value, x)
-        draws = normal[t], chance[t], None if noise is None else noise[t], newborn[t : t + count]
-        *seen, onward = _stride(problem, x, v, p, hessian, *draws, *fixed)
-        record.append((x, v, p, *seen))
+    (count, n), record = x.shape, []
+    for t in range(tuning.steps * pace.stretch):
+        heed_deadline()
+        noise, shake = draw_noise(problem, rng, count), draw_noise(problem, rng, count, n)
+        assert shake
+        draws = Draws(noise, shake, rng.random((count, 3)), newborn[t : t + count])
+        jet = jet_of(problem, value, x)
+        *seen, onward = _stride(problem, x, jet, draws, pace, tuning)
+        record.append((x, jet.value, jet.gradient, *seen, *(noise or ())[:1]))
         x = onward
-    paths = Paths._make([*map(xp.stack, zip(*record, strict=True)), noise])
+    paths = Paths(*map(namespace(x).stack, zip(*record, strict=True)))
     paths.cut[-1] = True
     return paths, x
 
 
 @fused
-def _stride(problem: Problem, x: Array, v: Array, p: Array, hessian: Any, *given: Any) -> tuple:
+def _stride(problem: Problem, x: Array, jet: Jet, draws: Draws, pace: Pace, tuning: Tuning) -> Any:
     """One step: the fields of `Paths` from u to cut, and then the state to go on from."""
-    normal, chance, noise, newborn, h, stretch, sigma, extra_discount, level = given
-    domain, rho, (death, kick, size, bridge) = problem.domain, problem.discount_rate, chance.T
-    u, hamiltonian = greedy(problem, x, v, p, hessian, h)
-    move, gamma = step(problem, x, u, h, MIDPOINT, noise), np.exp(-(rho + extra_discount) * h)
-    shock = move.shock
-    if sigma is not None:
-        jitter = np.sqrt(h) * sigma * normal * ~move.landing.ended[:, None]
-        move = _diffuse(problem, x, v, move, jitter, -np.log(1 - bridge[:, None]) * h * sigma**2)
-        shock = shock + jitter
-    after, share, ended, *_ = move.landing
-    gain = move.discounted(rho + extra_discount) + extra_discount * level * annuity(
-        rho + extra_discount, h * share
-    )
+    domain, rho, (h, stretch, spread, extra, level) = problem.domain, problem.discount_rate, pace
+    u, hamiltonian = greedy(problem, x, jet, h)
+    move = step(problem, x, u, h, Method.MIDPOINT, draws.noise)
+    if spread is not None:
+        move = _diffuse(problem, x, jet.value, move, draws.shake, spread)
+    gain, leak = move._replace(rate=move.rate + extra * level).backup(rho + extra)
     # ∇V·noise has mean zero, and cancels the noise's first-order effect on V.
-    gain = gain - gamma * (p * shock).sum(1)
+    gain = gain - np.exp(-(rho + extra) * h) * (jet.gradient * move.shock).sum(1)
 
     # A kick explores. The trace is cut there, so it does not bias the equation as noise would.
-    dies, kicked = death * LIFE * stretch < 1, kick * KICK_EVERY * stretch < 1
-    y = domain.confine(after + (KICK * kicked * size)[:, None] * domain.half * normal)
-    y = np.where((ended | dies)[:, None], newborn, np.where(problem.is_taken(y)[:, None], after, y))
-    return u, rho * v - hamiltonian, gain, gamma * ~ended, after, dies | kicked, y
+    (after, _, ended, *_), (death, kick, size) = move.landing, draws.chances.T
+    dies, kicked = death * tuning.life * stretch < 1, kick * tuning.kick_every * stretch < 1
+    shove = (tuning.kick * kicked * size)[:, None] * domain.half * draws.shake.normal
+    y = np.where(problem.is_taken(y := domain.confine(after + shove))[:, None], after, y)
+    y = np.where((ended | dies)[:, None], draws.newborn, y)
+    return u, rho * jet.value - hamiltonian, gain, leak, after, dies | kicked, y
 
 
-def _diffuse(problem: Problem, x: Array, v: Array, move: Step, noise: Array, sway: Array) -> Step:
-    """Add ε's noise to a step from x. It is reflected at an edge, unless the episode ends there.
+def _diffuse(problem: Problem, x: Array, v: Array, move: Step, shake: Noise, spread: Array) -> Step:
+    """Add ε's noise to a step from x.
 
     It is no part of the problem, so it pays no penalty, and never forces a poor exit.
     """
-    domain, (drifted, share, ended, payout, penalty) = problem.domain, move.landing
-    free = drifted + noise
-    y = domain.reflect(free)
-    if problem.obstacle:
-        y = np.where(problem.obstacle(y)[:, None] < 0, drifted, y)
-    if problem.target:
-        arrived = (problem.target(y) <= 0) & ~ended
-        ended, payout = ended | arrived, where_needed(arrived, problem.payout, y, otherwise=payout)
-    if domain.endings.any():
-        edge = faces(domain, domain.endings, x, x + domain.between(x, free), sway)
-        touched = (edge.least < 0) & ~ended
-        when = np.where(touched, edge.when, 1.0).min(0)
-        at = domain.confine(x + when[:, None] * domain.between(x, free))
-        at = onto(domain, domain.endings, touched & (edge.when <= when), at)
-        paid = where_needed(touched.any(0), problem.payout, at, otherwise=payout)
-        stops = (touched & (domain.terminal[domain.endings, None] | (paid >= v))).any(0)
-        ended, share, payout = (
-            ended | stops,
-            np.where(stops, when, share),
-            np.where(stops, paid, payout),
-        )
-    return move._replace(landing=Landing(y, share, ended, payout, penalty))
+    domain, plain = problem.domain, move.landing
+    jitter, bridge = shake.scaled(spread[..., None] * np.eye(domain.size))
+    shaken = land(problem, x, x + domain.between(x, plain.x) + jitter, bridge)
+    poor = domain.touching(shaken.x, domain.endings & ~domain.terminal) & (shaken.payout < v)
+    kept = plain.ended | poor
+    parts = (np.where(kept, a.T, b.T).T for a, b in zip(plain[:-1], shaken, strict=False))
+    shock = move.shock + jitter * ~plain.ended[:, None]
+    return move._replace(landing=Landing._make([*parts, plain.penalty]), shock=shock)

@@ -1,1 +1,5 @@
 """The value network, with its derivatives written out by hand."""
+
+from .head import Ansatz, Head
+from .prior import Prior, find_prior
+from .value import Pullback, ValueNetwork, Weights

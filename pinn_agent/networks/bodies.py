@@ -11,10 +11,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from ctrl_envs.compiler import is_traced
+from ctrl_envs.compiler import faithful, is_traced
 from pinn_agent.arrays import like, view
-from pinn_agent.networks.activations import Activation, sine
-from pinn_agent.networks.perceptron import Perceptron, Pullback
+
+from .activations import Activation, sine
+from .perceptron import Perceptron, Pullback
 
 FOURIER_FEATURES = 40  # for each coordinate of the state, as in the paper
 FREQUENCY = 1.0  # the spread of their first frequencies, in radians for each unit of input
@@ -32,6 +33,10 @@ class Layers(nn.Module):
         for i, ((inputs, outputs), group) in enumerate(shapes):
             stack = torch.zeros(len(list(group)), outputs, inputs, device="cpu")
             self.register_parameter(f"stack{i}", nn.Parameter(stack))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy of a view is no view, though it may land on the same address."""
+        return vars(self) | {"_places": [], "_arithmetic": None}
 
     def arithmetic(self) -> Perceptron:
         """The weights in place: changing them changes the network."""
@@ -70,6 +75,7 @@ class OwnModule(nn.Module):
 
     def __init__(self, module: nn.Module, inputs: int) -> None:
         super().__init__()
+        self.inputs = inputs
         self.module = copy.deepcopy(module).eval()  # V must be one function of each state alone
         try:
             shape = self.module.float().cpu()(torch.zeros(7, inputs, dtype=torch.float32)).shape
@@ -84,6 +90,12 @@ class OwnModule(nn.Module):
     def arithmetic(self) -> "OwnModule":
         return self
 
+    def beside(self, x: Any) -> "OwnModule":
+        """For the program that the symbols x belong to, unless tracing would misread it."""
+        z = np.random.default_rng(0).uniform(-2, 2, (64, self.inputs + 1))
+        faithful(lambda z: np.vstack(self.input_gradient(z.T)[:2]).T, z)
+        return self
+
     def initialise(self, rng: np.random.Generator, output: float) -> None:
         """The module keeps the weights that it came with."""
 
@@ -96,7 +108,7 @@ class OwnModule(nn.Module):
         if is_traced(inputs):
             from ctrl_envs.compiler.from_torch import replay
 
-            gradient, y = replay(both, self._trained()[0].dtype, inputs)
+            gradient, y = replay(both, self._trained()[0].dtype, inputs, live=True)
             return y, gradient, self._pullback()
         with _differentiating():
             gradient, y = both(_tensor(inputs))
@@ -118,9 +130,7 @@ class OwnModule(nn.Module):
     def _pullback(self, *outputs: torch.Tensor) -> Pullback:
         def pullback(*seeds: Any) -> list[Any]:
             with _differentiating():
-                loss = sum(
-                    (y * _tensor(seed)).sum() for y, seed in zip(outputs, seeds, strict=True)
-                )
+                loss = sum((y * _tensor(a)).sum() for y, a in zip(outputs, seeds, strict=True))
                 found = torch.autograd.grad(loss, self._trained(), materialize_grads=True)  # type: ignore[arg-type]
             return [_as_stack(view(gradient)) for gradient in found]
 

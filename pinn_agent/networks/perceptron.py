@@ -10,8 +10,9 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ctrl_envs.compiler import namespace
-from pinn_agent.networks.activations import Activation
+from ctrl_envs.compiler import namespace, variable
+
+from .activations import Activation
 
 # From a loss's derivatives by the outputs to its gradient by each stack of weights.
 Pullback = Callable[..., list[Any]]
@@ -27,6 +28,10 @@ class Perceptron:
     def __init__(self, weights: list[Any], activations: Sequence[Activation]) -> None:
         self.weights, self.activations = weights, activations
         *self.layers, self.last = itertools.chain(*weights)
+
+    def beside(self, x: Any) -> "Perceptron":
+        """For the program that the symbols x belong to, which will read the weights in place."""
+        return Perceptron([variable(stack, x) for stack in self.weights], self.activations)
 
     def input_gradient(self, inputs: Any) -> tuple[Any, Any, Pullback]:
         """The output, (B,), and its gradient by the inputs, (F, B)."""

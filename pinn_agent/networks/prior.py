@@ -8,18 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctrl_envs.analysis.survey import Survey
-from ctrl_envs.common.checks import Array
-from ctrl_envs.control.greedy import greedy
-from ctrl_envs.problem.domain import Domain
+from ctrl_envs.analysis import Survey
+from ctrl_envs.common import Array
+from ctrl_envs.control import Jet, greedy
+from ctrl_envs.problem import Domain
+from pinn_agent.tuning import Tuning
 
 RAYS, LEVELS = 64, np.geomspace(1e-4, 30, 20)  # where it is tried; levels are in typical q
-MISS = 0.5  # the relative residual up to which it is a useful guess
-# In spreads of V: the least ceiling, or the network's own error would swamp the prior, and that for
-# finite controls, which are always saturated, so that there is no equation to try.
-LEAST, FINITE = 0.05, 0.015
-CORE = 0.01  # the largest core, in typical q
-BAND = 0.005  # the signal below which the cost of effort_cost is rounded off
+BAND = 0.005  # the signal below which the cost of effort is rounded off
 
 
 class Prior(NamedTuple):
@@ -36,10 +32,10 @@ class Prior(NamedTuple):
     ceiling: Array
     core: Array
 
-    def parts(self, domain: Domain, x: Array) -> tuple[Array, Array, Array, Array]:
+    def parts(self, domain: Domain, x: Array) -> tuple:
         """The cost, the gate and their gradients."""
         q, by_x = self.quadratic(domain, x)
-        eased, gate, by_gate = 1 / np.sqrt(1 + (q / self.ceiling) ** 2), 1 + 0 * q, 0 * q
+        eased, gate, by_gate = 1 / np.sqrt(1 + (q / self.ceiling) ** 2), 1, np.zeros(len(x))
         if self.core:
             total = q * q + self.core**2
             gate, by_gate = q * q / total, 2 * q * self.core**2 / total**2
@@ -48,21 +44,19 @@ class Prior(NamedTuple):
     def quadratic(self, domain: Domain, x: Array) -> tuple[Array, Array]:
         """q and ∇q. For an angle, z is a sine, and 1 - cos keeps q above zero half a turn away."""
         z, turns = x - self.rest, domain.periodic
-        sin, cos = np.sin(z * turns), np.cos(z * turns)
+        sin, cos = np.sin(np.where(turns, z, 0)), np.cos(np.where(turns, z, 0))
         z, far = np.where(turns, sin, z), self.p.diagonal() * (1 - cos)
         pull = z @ self.p
         q, slope = (pull * z + far * (1 - cos)).sum(1), 2 * pull
         if len(self.effort_cost):
             signals = z @ self.signals.T
             sizes = np.sqrt(signals**2 + BAND**2)
-            q, slope = (
-                q + (sizes - BAND) @ self.effort_cost,
-                slope + (signals / sizes * self.effort_cost) @ self.signals,
-            )
+            q = q + (sizes - BAND) @ self.effort_cost
+            slope = slope + (signals / sizes * self.effort_cost) @ self.signals
         return q, slope * cos + 2 * far * sin
 
 
-def find_prior(survey: Survey, pinned: bool) -> Prior | None:
+def find_prior(survey: Survey, pinned: bool, tuning: Tuning) -> Prior | None:
     """None unless the state can rest at a smooth peak of the reward. `pinned` fixes V there."""
     local, problem = survey.riccati, survey.problem
     if not local or not (len(survey.rests) or problem.diffusion):
@@ -70,16 +64,17 @@ def find_prior(survey: Survey, pinned: bool) -> Prior | None:
     prior = Prior(local.rest, local.p, local.signals, local.effort_cost, *np.array([np.inf, 0]))
     rays = problem.domain.between(local.rest, problem.sample(np.random.default_rng(0), RAYS))
     sizes = ((rays @ local.p) * rays).sum(1)
-    typical, ceiling = np.median(sizes), FINITE * survey.spread
+    typical, ceiling = np.median(sizes), tuning.prior_finite * survey.spread
     if not len(local.effort_cost):
-        if not (reach := _reach(survey, prior, rays * np.sqrt(typical / sizes)[:, None])):
+        rays *= np.sqrt(typical / sizes)[:, None]
+        if not (reach := _reach(survey, prior, rays, tuning.prior_miss)):
             return None
-        ceiling = max(reach * typical, LEAST * survey.spread)
-    core = min(ceiling, CORE * typical) * (pinned and not problem.diffusion)
+        ceiling = max(reach * typical, tuning.prior_least * survey.spread)
+    core = min(ceiling, tuning.prior_core * typical) * (pinned and not problem.diffusion)
     return prior._replace(ceiling=np.array(ceiling), core=np.array(core))
 
 
-def _reach(survey: Survey, prior: Prior, rays: Array) -> float:
+def _reach(survey: Survey, prior: Prior, rays: Array, miss: float) -> float:
     """Try the HJB equation on ever larger ellipsoids. Returns the first level at which it fails."""
     local, problem, domain = survey.riccati, survey.problem, survey.problem.domain
     assert local
@@ -88,8 +83,8 @@ def _reach(survey: Survey, prior: Prior, rays: Array) -> float:
     x = domain.confine(x.reshape(-1, domain.size))
     q, by_x = prior.quadratic(domain, x)
     hessian = np.broadcast_to(-2 * local.p, (len(x), *local.p.shape)) if problem.diffusion else None
-    u, rate = greedy(problem, x, survey.level - q, -by_x, hessian, 1e-9 * survey.h)
+    u, rate = greedy(problem, x, Jet(survey.level - q, -by_x, hessian), 1e-9 * survey.h)
     misses = abs(local.rate - local.noise - problem.discount_rate * q - rate)
-    wrong = misses > MISS * (abs(local.rate - problem.r(x, u)) + local.noise)
+    wrong = misses > miss * (abs(local.rate - problem.r(x, u)) + local.noise)
     fails = (wrong.reshape(inside.shape) & inside).sum(1) > inside.sum(1) / 2
     return 0 if fails[0] else LEVELS[fails].min(initial=1e6 * LEVELS[-1])

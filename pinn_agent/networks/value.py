@@ -2,153 +2,133 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
-from ctrl_envs.analysis.survey import Survey
-from ctrl_envs.common.checks import Array, finite_array
-from ctrl_envs.compiler import namespace
+from ctrl_envs.analysis import Survey
+from ctrl_envs.common import Array, finite_array
+from ctrl_envs.compiler import is_traced, variable
+from ctrl_envs.control import Jet
 from pinn_agent.arrays import like, to_numpy, view
-from pinn_agent.networks.activations import sine, swish, tanh
-from pinn_agent.networks.bodies import FOURIER_FEATURES, Layers, OwnModule
-from pinn_agent.networks.head import Head
-from pinn_agent.networks.prior import Prior
 from pinn_agent.settings import Settings
 
+from .activations import sine, swish, tanh
+from .bodies import FOURIER_FEATURES, Layers, OwnModule
+from .head import Ansatz, Body, Head
+from .prior import Prior
+
 Weights = dict[str, Array]
-
-SCALE = 0.2  # of V's spread, within which the head is about linear
-
-
-class Jet(NamedTuple):
-    """V and its derivatives at a batch of states, or a loss's derivatives by those."""
-
-    value: Array  # (B,)
-    gradient: Array  # (B, n)
-    laplacian: Any = 0  # (B,), if it was asked for
-    hessian: Any = None  # (B, n, n), likewise
-
-    def split(self, ends: Array) -> list["Jet"]:
-        pieces = (np.split(a, ends) if np.ndim(a) else [a] * (len(ends) + 1) for a in self)
-        return list(map(Jet, *pieces))
-
-
-# From a loss's derivatives by V, ∇V and ΔV to its gradient by each stack of weights.
+# From a loss's derivatives by V and by V's own to its gradient by each stack of weights.
 Pullback = Callable[[Jet], list[Any]]
 
 
 class ValueNetwork(nn.Module):
-    """V(x) = top - scale · sinh y(x), where y is the body's output and `top` about a good V.
-
-    The sinh gives most resolution near the best value, where the controller has to be precise,
-    and tames the long tail of states that are doomed. Angles enter as their sine and cosine,
-    so V is periodic whatever the weights. See `Head` for how a prior comes in.
-    """
+    """V from features, a body, a `Head` and any prior, as `Ansatz` puts them together."""
 
     top: torch.Tensor
     scale: torch.Tensor
-    body: Layers | OwnModule
+    body: Any  # `Layers` or an `OwnModule`
 
-    def __init__(
-        self,
-        survey: Survey,
-        settings: Settings,
-        device: torch.device,
-        dtype: torch.dtype = torch.float32,
-    ) -> None:
+    def __init__(self, survey: Survey, settings: Settings, device: Any, dtype: torch.dtype) -> None:
         super().__init__()
-        self.domain = domain = survey.problem.domain
-        self.head = Head(domain, None)
+        self.ansatz = Ansatz(survey.problem.domain, survey.features)
+        self._linear = settings.tuning.linear
         # Next to a jump in V, sinh turns a small overshoot into an impossible value, so V is held
         # above what the rewards allow. Its slope is kept there, since it points back to safety.
         self._floor = survey.bottom - 0.02 * (survey.top - survey.bottom)
-        inputs = domain.features(domain.middle[None]).size
+        inputs, n = survey.features.axes.shape
         with torch.inference_mode(False):  # or the weights could never be changed again
             if isinstance(settings.network, nn.Module):
-                body: Layers | OwnModule = OwnModule(settings.network, inputs - 1)
+                body: nn.Module = OwnModule(settings.network, inputs - 1)
             else:
                 widths = [inputs] + [settings.width] * settings.depth
                 activations = [tanh if settings.method == "collocation" else swish] * settings.depth
                 if settings.network == "fourier":
-                    widths[1], activations[0] = FOURIER_FEATURES * domain.size, sine
+                    widths[1], activations[0] = FOURIER_FEATURES * n, sine
                 body = Layers(widths, activations)
             self.body = body.to(device, dtype)
             self.register_buffer("top", torch.zeros((), dtype=torch.float64, device="cpu"))
             self.register_buffer("scale", torch.ones_like(self.top))
+        # `parameters()` would take half as long as a whole action.
+        self._holders = [d for m in self.modules() for d in (m._parameters, m._buffers) if d]
 
     def initialise(
-        self,
-        rng: np.random.Generator,
-        top: float,
-        spread: float,
-        gap: float,
-        prior: Prior | None = None,
+        self, rng: np.random.Generator, top: float, spread: float, gap: float, prior: Prior | None
     ) -> None:
         """Draw weights for which V is nearly the prior, or else `gap` spreads below the top."""
-        self.head = Head(self.domain, prior)
-        gap = max(gap - float(prior.ceiling) / spread, 0) if prior else gap
-        view(self.top)[...], view(self.scale)[...] = top, SCALE * spread
-        self.body.initialise(rng, float(np.arcsinh(gap / SCALE)))
+        self.prior, self.head = prior, Head(top, self._linear * spread)
+        gap = max(gap * spread - (float(prior.ceiling) if prior else 0), 0)
+        self.body.initialise(rng, self.head.output_for(np.array([top - gap])).item())
         if prior and not gap:
             self.trained()[-1][...] = 0
 
     @property
+    def head(self) -> Head:
+        return Head(self.top.item(), self.scale.item())
+
+    @head.setter
+    def head(self, head: Head) -> None:
+        view(self.top)[...], view(self.scale)[...] = head
+
+    @property
+    def prior(self) -> Prior | None:
+        return self.ansatz.prior
+
+    @prior.setter
+    def prior(self, prior: Prior | None) -> None:
+        self.ansatz = replace(self.ansatz, prior=prior)
+
+    @property
     def spread(self) -> float:
         """About how far below the top a typical state's value lies."""
-        return self.scale.item() / SCALE
+        return self.head.scale / self._linear
+
+    def signature(self) -> tuple:
+        """What a program of V depends on. It reads the weights where they lie, at each call."""
+        tensors = [t for holder in self._holders for t in holder.values() if t is not None]
+        return self.ansatz, [*map(torch.Tensor.data_ptr, tensors)]
+
+    def contents(self) -> list[bytes]:
+        """The weights, in a form that is quick to compare."""
+        return [to_numpy(t).tobytes() for d in self._holders for t in d.values() if t is not None]
 
     def weights(self) -> Weights:
         """A copy of the parameters, the buffers and any prior."""
-        prior = self.head.prior._asdict() if self.head.prior else {}
+        prior = self.prior._asdict() if self.prior else {}
         arrays = self.state_dict() | {f"prior.{name}": part for name, part in prior.items()}
         return {name: to_numpy(array).copy() for name, array in arrays.items()}
 
     def set_weights(self, weights: Weights) -> None:
         weights = {name: finite_array("a weight", array) for name, array in weights.items()}
         prior = [weights.pop(key) for name in Prior._fields if (key := f"prior.{name}") in weights]
-        ours = self.state_dict()
-        shapes = [{k: tuple(v.shape) for k, v in sorted(w.items())} for w in (weights, ours)]
-        if shapes[0] != shapes[1]:
-            raise ValueError(
-                "the weights have shapes {}, but this network's are {}".format(*shapes)
-            )
+        ours = {name: tuple(tensor.shape) for name, tensor in self.state_dict().items()}
+        if (given := {name: array.shape for name, array in weights.items()}) != ours:
+            raise ValueError(f"the weights have shapes {given}, but this network's are {ours}")
+        if [p.tobytes() for p in prior] != [p.tobytes() for p in self.prior or ()]:
+            self.prior = Prior(*prior) if prior else None
         self.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
-        if list(map(np.ndarray.tobytes, prior)) != [p.tobytes() for p in self.head.prior or ()]:
-            self.head = Head(self.domain, Prior(*prior) if prior else None)
 
     def with_weights(self, weights: Weights) -> "ValueNetwork":
         """A copy of the network, with other weights."""
-        other = copy.deepcopy(self, {id(self.head): self.head})  # which has its programs
+        other = copy.deepcopy(self, {id(self.ansatz): self.ansatz})  # which has its programs
         other.set_weights(weights)
         return other
 
-    def on_host(self) -> "ValueNetwork":
-        """Itself, or a copy on the CPU for work whose states are there."""
-        return self if next(self.parameters()).is_cpu else self.with_weights(self.weights()).cpu()
-
     def follow(self, other: "ValueNetwork") -> None:
-        """Copy another network's weights, cheaply enough to do so after every update."""
+        """Copy another network's weights, cheaply enough to do so every few updates."""
         for ours, theirs in zip(self.body.parameters(), other.body.parameters(), strict=True):
             view(ours)[...] = like(view(ours), to_numpy(view(theirs)))
-        self.copy_head(other)
-
-    def copy_head(self, other: "ValueNetwork") -> None:
-        view(self.top)[...], view(self.scale)[...] = other.top.item(), other.scale.item()
-        self.head = other.head
+        self.head, self.ansatz = other.head, other.ansatz
 
     def pin(self, prior: Prior, top: float) -> None:
         """Take on a prior in the course of training, and leave V's shape nearly as it is."""
-        y = self.output_for(self(prior.rest[None])[0]).item()
-        self.trained()[-1][0, 0, 0] -= y + float(np.arcsinh(prior.ceiling / self.scale.item()))
-        self.head, view(self.top)[...] = Head(self.domain, prior), top
-
-    def unpin(self) -> None:
-        """Leave V at rest to the network."""
-        if (prior := self.head.prior) and prior.core:
-            self.head = Head(self.domain, prior._replace(core=np.array(0.0)))
+        levels = np.append(self(prior.rest[None])[0], self.head.top - prior.ceiling)
+        self.trained()[-1][0, 0, 0] -= float(self.head.output_for(levels).sum())
+        self.prior, self.head = prior, self.head._replace(top=top)
 
     def trained(self) -> list[Any]:
         """The weights in place, as stacks of matrices: changing them changes the network."""
@@ -162,55 +142,44 @@ class ValueNetwork(nn.Module):
         """Multiply V's distance from the top."""
         view(self.scale)[...] *= factor
 
-    def output_for(self, v: Array) -> Array:
-        """The y that gives the value v."""
-        return namespace(v).asinh((self.top.item() - v) / self.scale.item())
-
-    def resolution(self, v: Array) -> Array:
-        """|dV/dy| at the value v: how large an error in V the network makes there, relatively."""
-        return (self.scale.item() ** 2 + (self.top.item() - v) ** 2) ** 0.5
-
     def forward(self, x: Array) -> tuple[Array, Array]:
-        """V, (B,), and ∇V, (B, n), at the states x, all as NumPy arrays in the problem's units."""
-        v, grad, *_ = self.first_order(x)[0]
-        return v.clip(min=self._floor), grad
+        """V, (B,), and ∇V, (B, n), at the states x, in the problem's units."""
+        v, gradient, *_ = self.first_order(x)[0]
+        return v.clip(min=self._floor), gradient
 
     def first_order(self, x: Array) -> tuple[Jet, Pullback]:
-        """V and ∇V, at a cost that does not grow with the number of coordinates.
-
-        They are the same kind of array as x.
-        """
-        body, head, features = self.body.arithmetic(), self.head, self.head.features(x)
-        model, (top, scale) = body.weights[0], (self.top.item(), self.scale.item())
-        y, slope, through_body = body.input_gradient(like(model, features.T))
+        """V and ∇V, as the same kind of array as x, at a cost that hardly grows with n."""
+        arithmetic, ansatz, head = self.body.arithmetic(), self.ansatz, self.head
+        model, features = arithmetic.weights[0], ansatz.inputs(x)
+        if is_traced(x):
+            arithmetic = arithmetic.beside(x)
+            head = Head(variable(view(self.top), x), variable(view(self.scale), x))
+        y, slope, through_body = arithmetic.input_gradient(like(model, features.T))
         if isinstance(x, np.ndarray):
             y, slope = to_numpy(y), to_numpy(slope)
+        body = Body(features, y, slope.T)
 
         def pullback(by: Jet) -> list[Any]:
-            seed, move = head.pull_back(x, features, y, slope.T, by.value, by.gradient, scale)
+            seed, move = ansatz.pull_back(x, body, head, Jet(*by[:2]))
             return through_body(like(model, seed), like(model, move.T))
 
-        return Jet(*head.value(x, features, y, slope.T, top, scale)), pullback
+        return Jet(*ansatz.jet(x, body, head)), pullback
 
-    def second_order(self, x: Array, lengths: Array) -> tuple[Jet, Pullback]:
-        """V, ∇V and the Laplacian by x / lengths, all in one forward pass. It takes no prior."""
-        assert not self.head.prior
-        body, inputs = (
-            self.body.arithmetic(),
-            self.domain.feature_jets(x, np.diag(lengths)[..., None]),
-        )
-        y, through_body = body.jet(like(body.weights[0], inputs))
-        y, scale = to_numpy(y).astype(float), self.scale.item()
-        # The head's derivatives: the even ones are all alike, as are the odd ones.
-        even, odd, dy = -scale * np.sinh(y[0]), -scale * np.cosh(y[0]), y[1:-1]
+    def second_order(self, x: Array) -> tuple[Jet, Pullback]:
+        """V, ∇V and ΔV, all in one forward pass. It takes no prior."""
+        assert not self.prior
+        arithmetic, features, head = self.body.arithmetic(), self.ansatz.features, self.head
+        slopes, bends = features.derivatives(x, z := features(x))
+        inputs = np.concatenate([z.T[None], features.axes.T[..., None] * slopes.T, bends.T[None]])
+        y, through_body = arithmetic.jet(like(arithmetic.weights[0], inputs))
+        (even, odd), dy = head.rise((y := to_numpy(y).astype(float))[0]), y[1:-1]
         square = (dy * dy).sum(0)
 
         def pullback(by: Jet) -> list[Any]:
-            seed, by_slope = np.empty_like(y), (by.gradient / lengths).T
+            seed, by_slope = np.empty_like(y), by.gradient.T
             seed[0] = odd * by.value + even * (by_slope * dy).sum(0)
             seed[0] += by.laplacian * (even * y[-1] + odd * square)
             seed[1:-1], seed[-1] = odd * by_slope + 2 * by.laplacian * even * dy, odd * by.laplacian
-            return through_body(like(body.weights[0], seed))
+            return through_body(like(arithmetic.weights[0], seed))
 
-        laplacian = odd * y[-1] + even * square
-        return Jet(self.top.item() + even, (odd * dy).T / lengths, laplacian), pullback
+        return Jet(head.top + even, (odd * dy).T, None, odd * y[-1] + even * square), pullback

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctrl_envs.common.checks import Array
-from ctrl_envs.problem.problem import Problem
+from ctrl_envs.common import Array
+from ctrl_envs.problem import Problem
 
 
 class Boundary(NamedTuple):
@@ -37,13 +37,11 @@ def sample_boundary(
     normal, kinds = np.zeros_like(x), np.zeros((3, len(x)), bool)
     for k, (side, axis) in enumerate(faces):
         rows = which == k
-        x[rows, axis], normal[rows, axis] = (domain.low, domain.high)[side][axis], 2 * side - 1
-        kinds.T[rows] = [
-            mask[side, axis] for mask in (domain.terminal, domain.endings, domain.walls)
-        ]
+        x[rows, axis], normal[rows, axis] = domain.box[side, axis], 2 * side - 1
+        kinds.T[rows] = np.array([domain.terminal, domain.endings, domain.walls])[:, side, axis]
     for k, region in enumerate(regions, len(faces)):
         if (rows := which == k).any():
             x[rows] = rng.choice(region.surface, rows.sum())
-            normal[rows] = -region.normal(x[rows])[0]
+            normal[rows] = -region.distance(x[rows])[1]
             kinds.T[rows] = (1, 1, 0) if region is problem.target else (0, 0, 1)
     return Boundary(x, normal, *kinds)

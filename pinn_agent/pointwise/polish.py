@@ -4,29 +4,29 @@ Walkers find that solution, but their steps and their sampling limit its accurac
 residual has no such error, and from nearby it has no wrong solution to fall into.
 """
 
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
-from ctrl_envs.analysis.survey import Survey
-from ctrl_envs.common.checks import Array
-from pinn_agent.networks.noisy import derivatives
-from pinn_agent.networks.value import Jet, ValueNetwork
-from pinn_agent.pointwise.boundary import Boundary, sample_boundary
-from pinn_agent.pointwise.residual import Residual, boundary, interior
-from pinn_agent.training.trainer import Batch, Metrics
-from pinn_agent.training.validator import Validator
+from ctrl_envs.analysis import Survey
+from ctrl_envs.common import Array
+from ctrl_envs.common.deadline import heed_deadline
+from ctrl_envs.control import Jet
+from pinn_agent.arrays import to_numpy
+from pinn_agent.networks import ValueNetwork
+from pinn_agent.training import Loss, Validator
 
-VISITED, ANYWHERE, ON_EDGE, AT_REST = 64, 128, 32, 2  # points in a batch
-FOCUS, JITTER = 0.3, 0.003  # the share of ANYWHERE that may go to the worst places, and how near
-OUTLIER = 3  # times the median residual, beyond which the loss grows only linearly
+from .boundary import Boundary, sample_boundary
+from .derivatives import derivatives
+from .residual import Residual, boundary, interior, rows_of
 
 
 def misses(survey: Survey, network: ValueNetwork, x: Array) -> Array:
     """The size of the residual at x, as a share of what the network can resolve there."""
+    heed_deadline()
     jet = derivatives(survey.problem, network, x)[0]
     residual = interior(survey.problem, x, jet, 0).value
-    return abs(residual) / (survey.speed * network.resolution(jet.value))
+    return abs(residual) / (survey.speed * network.head.resolution(jet.value))
 
 
 def misses_anywhere(survey: Survey, network: ValueNetwork, rng: np.random.Generator) -> Array:
@@ -37,65 +37,59 @@ def misses_anywhere(survey: Survey, network: ValueNetwork, rng: np.random.Genera
     if not len(points.x):
         return inside
     jet = derivatives(problem, network, points.x)[0]
-    breaches = boundary(problem, points, jet, rate, rate).value
-    return np.append(inside, abs(breaches) / (rate * network.resolution(jet.value)))
+    breaches = boundary(survey, points, jet, rate, rate).value
+    return np.append(inside, abs(breaches) / (rate * network.head.resolution(jet.value)))
 
 
-def batches(
-    validator: Validator, visited: Array, count: int, focus: bool, rng: np.random.Generator
-) -> list[Batch]:
-    """Each holds states inside, states whose V is to be held and that V, and boundary points.
+def losses(
+    validator: Validator, paths: Array, count: int, focus: bool, rng: np.random.Generator
+) -> Iterator[Loss]:
+    """For `count` batches: of states on the walkers' paths, anywhere, at rest and on the boundary.
 
     With `focus`, more go where the residual is large, which sharpens kinks.
     """
-    survey, network, doom_level = validator.survey, validator.network, validator.doom_level
-    problem, domain, rests = survey.problem, survey.problem.domain, survey.rests
-    anywhere = problem.sample(rng, count * ANYWHERE)
-    if problem.diffusion and domain.open.any():
-        anywhere = survey.births(rng, count * ANYWHERE)
-    if focus and doom_level == -np.inf:
+    survey, network, tuning = validator.survey, validator.network, validator.tuning
+    problem, domain, doom = survey.problem, survey.problem.domain, validator.doom_level
+    visited = rng.permutation(to_numpy(paths).reshape(-1, domain.size))[: count * tuning.visited]
+    draw = survey.births if problem.diffusion and domain.open.any() else problem.sample
+    anywhere = draw(rng, count * tuning.anywhere)
+    if focus and doom == -np.inf:
         weights = misses(survey, network, anywhere) + 1e-300
-        worst = rng.choice(anywhere, int(FOCUS * len(anywhere)), p=weights / weights.sum())
-        near = domain.confine(rng.normal(worst, JITTER * domain.half))
+        worst = rng.choice(anywhere, int(tuning.focus * len(anywhere)), p=weights / weights.sum())
+        near = domain.confine(rng.normal(worst, tuning.jitter * domain.half))
         anywhere[: len(near)] = np.where(problem.is_taken(near)[:, None], worst, near)
-    edge = sample_boundary(problem, rng, count * ON_EDGE, padded=bool(problem.diffusion))
-    before = (
-        network.with_weights(validator.best) if validator.best and doom_level > -np.inf else None
-    )
-
-    def batch(i: int) -> Batch:
-        x = np.concatenate([visited[i : count * VISITED : count], anywhere[i::count]])
-        held = rng.choice(rests, AT_REST) if len(rests) else rests
+    edge = sample_boundary(problem, rng, count * tuning.on_edge, padded=bool(problem.diffusion))
+    before = network.with_weights(validator.best) if validator.best and doom > -np.inf else None
+    for i in range(count):
+        x, rests = np.concatenate([visited[i::count], anywhere[i::count]]), survey.rests
+        held = rng.choice(rests, tuning.at_rest) if len(rests) else rests
         values, points = np.full(len(held), survey.top), edge.rows(slice(i, None, count))
         if before:
             # V jumps where doom begins. The residual cannot place a jump, so it is left as it was.
-            v = before(x)[0]
-            doomed = v < min(doom_level, v.max())
+            doomed = (v := before(x)[0]) < min(doom, v.max())
             held, values = np.concatenate([held, x[doomed]]), np.append(values, v[doomed])
-            x, points = x[~doomed], points.rows(before(points.x)[0] >= doom_level)
-        return [x, held, values, *points]
-
-    return [batch(i) for i in range(count)]
+            x, points = x[~doomed], points.rows(before(points.x)[0] >= doom)
+        yield _loss(validator, x, points, held, values)
 
 
-def gradients(survey: Survey, network: ValueNetwork, batch: Batch) -> tuple[Metrics, list[Any]]:
-    problem, rate, (x, held, values, *edge) = survey.problem, survey.speed, batch
-    points = Boundary(*edge)
-    jet, pullback = derivatives(problem, network, np.concatenate([x, points.x, held]))
-    inner, outer, fixed = jet.split(np.cumsum([len(x), len(points.x)]))
+def _loss(validator: Validator, x: Array, points: Boundary, held: Array, values: Array) -> Loss:
+    """The residual at x and on the boundary, and V's distance from `values` at `held`."""
+    survey, network, rate = validator.survey, validator.network, validator.survey.speed
+    jet, pullback = derivatives(survey.problem, network, np.concatenate([x, points.x, held]))
+    a, b = len(x), len(x) + len(points.x)
+    inner, outer, fixed = (rows_of(jet, slice(*ends)) for ends in ((0, a), (a, b), (b, None)))
     flat = None if fixed.hessian is None else 0 * fixed.hessian
-    parts = [
-        interior(problem, x, inner, 0),
-        boundary(problem, points, outer, 2 * rate, 2 * rate),
-        Residual(rate * (fixed.value - values), Jet(np.full(len(held), rate), 0 * held, 0, flat)),
-    ]
-    residual = Residual.joined(parts)
-    unit = rate * network.resolution(jet.value)
+    breach = boundary(survey, points, outer, 2 * rate, 2 * rate)
+    anchor = Residual(rate * (fixed.value - values), Jet(np.full(len(held), rate), 0 * held, flat))
+    parts: list[tuple] = [interior(survey.problem, x, inner, 0), breach, anchor]
+    residuals, slopes = zip(*parts, strict=True)
+    joined = (None if by[0] is None else np.concatenate(by) for by in zip(*slopes, strict=True))
+    residual = Residual(np.concatenate(residuals), Jet._make(joined))
+    unit = rate * network.head.resolution(jet.value)
     error = residual.value / unit
     # A smooth network must miss the equation at a kink or a jump, and squares would bend the rest.
-    typical = OUTLIER * float(np.median(abs(error[: len(x)]))) + 1e-12
+    typical = validator.tuning.outlier * float(np.median(abs(error[:a]))) + 1e-12
     size = np.hypot(error, typical)
-    figures = {"loss/total": float(np.mean(size) - typical)}
-    if len(points.x):
-        figures["loss/boundary"] = float(np.mean(parts[1].value ** 2))
-    return figures, pullback(residual.pull(error / (size * unit * len(error))))
+    figures = {"loss/total": np.mean(size) - typical}
+    figures["loss/boundary"] = np.sum(breach.value**2) / max(b - a, 1)
+    return Loss(figures, pullback(residual.pull(error / (size * unit * len(error)))), a)

@@ -9,7 +9,7 @@ from typing import Any
 from ctrl_envs.compiler import namespace
 
 MOMENTUM = 0.9
-GLANCE, FADE = 2, 0.1
+EVERY, FADE = 2, 0.1  # updates between looks at the covariances, and the weight of each
 REFRESH = 64  # updates between SOAP's changes of basis
 
 
@@ -17,11 +17,7 @@ class Adam:
     memory, floor = 0.999, 1e-8
 
     def __init__(self, weight: Any) -> None:
-        xp = namespace(weight)
-        self.state: dict[str, Any] = {
-            "mean": xp.zeros_like(weight),
-            "square": xp.zeros_like(weight),
-        }
+        self.state = {name: namespace(weight).zeros_like(weight) for name in ("mean", "square")}
 
     def direction(self, gradient: Any, count: int) -> Any:
         """The step to take against the `count`-th gradient, for a learning rate of 1."""
@@ -29,9 +25,8 @@ class Adam:
         s["mean"] += (1 - MOMENTUM) * (gradient - s["mean"])
         s["square"] += (1 - self.memory) * (gradient * gradient - s["square"])
         unbias = (1 - self.memory**count) ** 0.5
-        return (
-            unbias / (1 - MOMENTUM**count) * s["mean"] / (s["square"] ** 0.5 + unbias * self.floor)
-        )
+        size = s["square"] ** 0.5 + unbias * self.floor
+        return unbias / (1 - MOMENTUM**count) * s["mean"] / size
 
 
 class Soap(Adam):
@@ -52,7 +47,7 @@ class Soap(Adam):
 
     def direction(self, gradient: Any, count: int) -> Any:
         s = self.state
-        if count % GLANCE == 1 % GLANCE:
+        if count % EVERY == 1:
             s["rows"] += FADE * (gradient @ gradient.mT - s["rows"])
             s["columns"] += FADE * (gradient.mT @ gradient - s["columns"])
         if count % REFRESH == 1:

@@ -1,33 +1,16 @@
 """Choosing among networks by real runs: what each earns, and how well its V foretells that."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ctrl_envs.analysis.survey import Survey
-from ctrl_envs.common.checks import Array
-from ctrl_envs.control.greedy import act, greedy, sense
-from ctrl_envs.scoring.validation import PUSH, shortfalls, starts, trial, validate
-from pinn_agent.networks.value import ValueNetwork, Weights
-
-RELAPSE = 0.001  # the least loss in the return that counts, in spreads of V
-TRADE = 0.03  # the return that is worth giving up, for each unit by which V's error falls
-SLACK = 1.5e-3  # in spreads of V: what a polish may lose near kinks for its gains elsewhere
-
-
-class Validation(NamedTuple):
-    """One network's runs from the validation starts."""
-
-    returns: Array
-    penalties: Array  # the part of each that was lost to walls
-    perfect: bool
-    values: Array  # V at the starts
-    gap: float  # from those to the returns, as a share of V's range
-
-    @property
-    def score(self) -> float:
-        return float(self.returns.mean())
+from ctrl_envs.analysis import Survey
+from ctrl_envs.common import Array
+from ctrl_envs.control import Policy, greedy, jet_of
+from ctrl_envs.scoring import Validation, is_safe, validate, validation_starts
+from pinn_agent.networks import ValueNetwork, Weights
+from pinn_agent.tuning import Tuning
 
 
 class Validator:
@@ -38,61 +21,59 @@ class Validator:
         gap: Their V's error.
         record: The highest-scoring validation so far, which later ones must hold up against.
         baseline: The fine validation that a polish must beat.
+        trial: What a validation depends on, besides the network and the problem's equations.
     """
 
-    def __init__(self, survey: Survey, network: ValueNetwork) -> None:
-        self.survey, self.network, self.starts = survey, network, starts(survey)
+    def __init__(self, survey: Survey, network: ValueNetwork, tuning: Tuning) -> None:
+        self.survey, self.network, self.tuning, problem = survey, network, tuning, survey.problem
+        self.trial = np.append(validation_starts(survey), [problem.dt, problem.discount_rate])
         self.best: Weights | None = None
         self.gap = 1.0
         self.record: Validation | None = None
         self.baseline: Validation | None = None
 
-    def run(self, dt: float | None = None, network: ValueNetwork | None = None) -> Validation:
-        """Without a dt, V is judged alone, with none of the controller's refinements."""
-        network, survey = (network or self.network).on_host(), self.survey
-        problem, spread = survey.problem, network.spread
+    def run(self, network: ValueNetwork | None = None, finely: bool = False) -> Validation:
+        """V alone is judged, unless `finely`: the whole controller, in steps so short that the
+        returns are more accurate than V.
+        """
+        network, survey, problem = network or self.network, self.survey, self.survey.problem
+        if not next(network.parameters()).is_cpu:  # where the runs are
+            network = network.with_weights(network.weights()).cpu()
 
-        def policy(x: Array, interval: float) -> Array:
-            if dt:
-                return act(survey, network.forward, x, interval)
-            return greedy(problem, x, *sense(problem, network.forward, x), interval)[0]
+        def plain(x: Array, dt: float) -> Array:
+            return greedy(problem, x, jet_of(problem, network.forward, x), dt)[0]
 
-        returns, penalties, perfect = validate(survey, policy, dt, network.forward)
-        values, safe = network(self.starts)[0], returns[penalties < PUSH * spread]
-        span = max(np.ptp(safe) if len(safe) else 0, spread)
-        gap = float(shortfalls(values - returns, penalties, span).mean())
-        return Validation(returns, penalties, perfect, values, gap)
-
-    def run_finely(self) -> Validation:
-        """In steps so short that the returns are more accurate than V."""
-        return self.run(self.survey.h * self.survey.refinement / 4)
+        act = Policy(survey, network.forward, self.tuning).act if finely else plain
+        dt = survey.h * survey.refinement / 4 if finely else None
+        return validate(survey, act, dt, network.forward, network.spread)
 
     def holds_up(self, new: Validation, old: Validation | None) -> bool:
         """Near-ties go to the later network, whose ε is smaller and whose V is more accurate."""
         if old is None or new.perfect:
             return True
-        losses = (old.returns - new.returns)[self._safe(np.minimum(old.penalties, new.penalties))]
+        spread, tuning = self.network.spread, self.tuning
+        safe = is_safe(np.minimum(old.penalties, new.penalties), spread)
+        losses = old.returns[safe] - new.returns[safe]
         # With noise the record is the luckiest of many validations, so it gets less credit.
         luck = (3 if self.survey.problem.diffusion else 1) * losses.std() / math.sqrt(len(losses))
-        allowed = (RELAPSE + TRADE * max(old.gap - new.gap, 0)) * self.network.spread
+        allowed = (tuning.relapse + tuning.trade * max(old.gap - new.gap, 0)) * spread
         return not old.perfect and losses.mean() <= max(allowed, luck)
 
     def review(self) -> Validation:
         """Keep the network as it now is, unless it has relapsed."""
-        validation = self.run()
-        if self.holds_up(validation, self.record):
-            self.best, self.gap = self.network.weights(), validation.gap
-            self.record = max(validation, self.record or validation, key=lambda h: h.score)
-        return validation
+        if self.holds_up(new := self.run(), self.record):
+            self.best, self.gap = self.network.weights(), new.gap
+            self.record = max(new, self.record or new, key=lambda validation: validation.score)
+        return new
 
     def review_polish(self) -> Validation | None:
         """Keep the network if it earns as much as the baseline, and V foretells that no worse."""
-        old, new = self.baseline, self.run_finely()
+        old, new, spread = self.baseline, self.run(finely=True), self.network.spread
         assert old
-        safe = self._safe(np.maximum(old.penalties, new.penalties))
+        safe = is_safe(np.maximum(old.penalties, new.penalties), spread)
         # Not means, since one start that sits on a kink can outweigh the rest.
-        before, after = (np.quantile(abs(h.values - h.returns)[safe], 0.9) for h in (old, new))
-        if not self.holds_up(new, old) or after > 1.2 * before + SLACK * self.network.spread:
+        before, after = (np.quantile(abs(each.errors[safe]), 0.9) for each in (old, new))
+        if not self.holds_up(new, old) or after > 1.2 * before + self.tuning.polish_slack * spread:
             return None
         self.baseline, self.record = new, None
         return self.review()
@@ -102,23 +83,16 @@ class Validator:
             self.network.set_weights(self.best)
 
     def calibrate(self) -> None:
-        """Match the best V's level and span to real runs, which leaves the control nearly alone.
-
-        That network may date from when ε was large, or have learned from steps that were too
-        coarse to do as well as the controller does. Both lower V.
-        """
-        network, top, before = self.network, self.survey.top, self.run_finely()
-        safe = self._safe(before.penalties)
-        returns, values = before.returns[safe], before.values[safe]
+        """Match the best V's level and span to real runs, which leaves the control nearly alone."""
+        network, top, before = self.network, self.survey.top, self.run(finely=True)
+        safe = is_safe(before.penalties, network.spread)
+        returns, errors = before.returns[safe], before.errors[safe]
         # Stretching V about its known value at rest keeps that, and failing that it is shifted.
         for stretching in (True, False) if len(self.survey.rests) else (False,):
-            if stretching:
-                span = np.median(top - self.offset() - values)
-                network.stretch(
-                    np.clip(np.median(top - returns) / span, 0.8, 1.25) if span > 0 else 1
-                )
-            network.raise_by(self.offset() if stretching else np.median(returns - values))
-            after = self.run_finely()
+            if stretching and (span := np.median(top - self.offset() - returns - errors)) > 0:
+                network.stretch(np.clip(np.median(top - returns) / span, 0.8, 1.25))
+            network.raise_by(self.offset() if stretching else -np.median(errors))
+            after = self.run(finely=True)
             # A lesser gain would mean that V's error is of another shape.
             if after.gap < before.gap / 2 and self.holds_up(after, before):
                 self.best, self.gap = network.weights(), after.gap
@@ -134,31 +108,21 @@ class Validator:
     def doom_level(self) -> float:
         """The value below which a state is doomed or nearly so; -inf if no start was."""
         assert self.baseline
-        returns, penalties, *_ = self.baseline
-        doomed = penalties >= PUSH * self.network.spread
-        return float(np.quantile(returns[~doomed], 0.05)) if 0 < doomed.mean() < 1 else -math.inf
-
-    def _safe(self, penalties: Array) -> Array:
-        """The starts to judge by. Doomed ones say little, and their penalties swamp the rest."""
-        safe = penalties < PUSH * self.network.spread
-        return safe | ~safe.any()
+        safe = is_safe(self.baseline.penalties, self.network.spread)
+        return -math.inf if safe.all() else float(np.quantile(self.baseline.returns[safe], 0.05))
 
     def state(self) -> dict[str, Any]:
-        kept = {name: getattr(self, name) for name in ("best", "gap", "record", "baseline")}
-        return kept | {"trial": trial(self.survey)}
+        return {key: getattr(self, key) for key in ("best", "gap", "record", "baseline", "trial")}
 
-    def restore(self, state: dict[str, Any]) -> bool:
-        """Returns whether the saved validations still apply."""
+    def is_comparable(self, state: dict[str, Any]) -> bool:
+        """Returns from other starts or at another dt cannot be compared with those to come."""
+        return np.allclose(state["trial"], self.trial, rtol=1e-12, atol=0)
+
+    def restore(self, state: dict[str, Any]) -> None:
         self.best, self.gap = state["best"], state["gap"]
-        self.record, self.baseline = (
-            state[k] and Validation(*state[k]) for k in ("record", "baseline")
-        )
-        if not self.best or np.allclose(state["trial"], trial(self.survey), rtol=1e-12, atol=0):
-            return True
-        # Returns from other starts or at another dt cannot be compared with those to come.
-        weights = self.network.weights()
-        self.return_to_best()
-        self.record, self.baseline = self.run(), self.baseline and self.run_finely()
-        self.gap = self.record.gap
-        self.network.set_weights(weights)
-        return False
+        for name in ("record", "baseline"):
+            setattr(self, name, state[name] and Validation(*state[name]))
+        if self.best and not self.is_comparable(state):
+            best = self.network.with_weights(self.best)
+            self.record, self.baseline = self.run(best), self.baseline and self.run(best, True)
+            self.gap = self.record.gap

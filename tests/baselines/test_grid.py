@@ -16,7 +16,7 @@ from baselines import GridDP
 from baselines.grid.mesh import Mesh
 from baselines.grid.table import Table, bytes_needed
 from ctrl_envs import Angle, Choices, Interval, evaluate
-from ctrl_envs.problem.domain import Domain
+from ctrl_envs.problem import Domain
 from experiments.problems import CASES, Case, textbook
 from tests.support import line
 

@@ -122,7 +122,7 @@ def test_a_high_gain_is_stable_at_a_coarse_interval():
 
 def test_plots(pendulum):
     maps, run = pendulum.plot(["ω", 0], through=[0, 0]), pendulum.simulate([3, 0], dt=0.02).plot()
-    assert [panel.get_title() for panel in maps.axes[:3]] == ["value", "control", "residual"]
+    assert [panel.get_title() for panel in maps.axes[:3]] == ["value", "u[0]", "residual"]
     assert (maps.axes[0].get_xlabel(), maps.axes[0].get_xlim()[1]) == (
         "ω",
         pytest.approx(10, abs=0.1),

@@ -12,7 +12,7 @@ from ctrl_envs import Choices, GreedyController, Interval, evaluate
 from ctrl_envs.problem.controls import control_set
 from experiments.problems import CASES, textbook
 from experiments.problems.textbook import two_exits
-from tests.support import Constant, line, run_episode
+from tests.support import Constant, line, maximise, run_episode
 
 
 def greedy_on(problem, value):
@@ -83,17 +83,17 @@ def test_the_search_over_coupled_controls_matches_scipy(seed, m):
     a, centre = rng.normal(size=(m, m)), rng.uniform(-2, 2, m)
     curvature = a @ a.T + np.eye(m)
 
-    def objective(u, rows=None):
+    def objective(u):
         return -np.log1p((((u - centre) @ curvature) * (u - centre)).sum(-1))
 
-    _, best = control_set([Interval(-1, 1)] * m).maximise(objective, 1)
+    _, best = maximise(objective, [Interval(-1, 1)] * m)
     reference = minimize(lambda u: -objective(u), np.zeros(m), bounds=[(-1, 1)] * m)
     assert best[0] == pytest.approx(-reference.fun, abs=1e-4)
 
 
 def test_several_choices_make_one_discrete_space():
-    controls = control_set([Choices([0, 1]), Choices([5, 6, 7])])
-    u, _ = controls.maximise(lambda u, _: u[..., 0] - abs(u[..., 1] - 6), 1)
+    axes = [Choices([0, 1]), Choices([5, 6, 7])]
+    controls, (u, _) = control_set(axes), maximise(lambda u: u[:, 0] - abs(u[:, 1] - 6), axes)
     assert controls.space() == gym.spaces.Discrete(6)
     assert controls.from_actions(controls.to_actions(u), (1,)).tolist() == [[1, 6]]
 
@@ -142,5 +142,5 @@ def test_evaluate_refuses_what_it_would_misreport():
 @given(st.integers(-20, 19), st.integers(1, 20))
 def test_the_search_never_leaves_the_interval(start, length):
     low, high = start / 10, (start + length) / 10
-    u, _ = control_set([Interval(low, high)]).maximise(lambda u, _: np.sqrt(high - u[..., 0]), 1)
+    u, _ = maximise(lambda u: np.sqrt(high - u[:, 0]), [Interval(low, high)])
     assert u[0, 0] == low

@@ -9,7 +9,7 @@ from scipy.linalg import expm
 
 from baselines import GridDP
 from ctrl_envs import ControlEnv, Interval, evaluate
-from ctrl_envs.analysis.survey import Survey
+from ctrl_envs.analysis import Survey
 from experiments.problems import CASES, timed
 from tests.ctrl_envs.test_control import greedy_on
 from tests.support import Constant, line, run_episode
@@ -47,9 +47,7 @@ def test_padding_stops_short_of_zero_and_of_what_is_undefined():
 
 @pytest.mark.parametrize("dt", [0.02, 0.002])
 def test_a_stiff_env_follows_the_exact_solution(dt):
-    problem = CASES["stiff_motor"]().problem
-    problem.dt, problem.duration = dt, 1.0
-    env = ControlEnv(problem)
+    env = ControlEnv(CASES["stiff_motor"]().problem.replace(dt=dt, duration=1))
     run_episode(env, lambda x: [0.5], options={"state": [-1, 1]})
     exact = expm(np.array([[-1, 1, 0], [0, -1000, 1000], [0, 0, 0]])) @ [-1, 1, 0.5]
     assert_allclose(env.state, exact[:2], atol=1e-4)

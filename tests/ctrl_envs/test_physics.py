@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
 
 from ctrl_envs import TASKS, evaluate
-from ctrl_envs.dynamics.transition import MIDPOINT, RK4, step
+from ctrl_envs.dynamics import Method, step
 from tests.support import Constant
 
 sizes = st.floats(0.3, 3)
@@ -97,7 +97,7 @@ def test_an_unforced_acrobot_keeps_its_energy_for_100_s():
     assert_allclose(energies, energy(start), rtol=1e-5)
 
 
-@pytest.mark.parametrize(("method", "order"), [(MIDPOINT, 2), (RK4, 4)])
+@pytest.mark.parametrize(("method", "order"), [(Method.MIDPOINT, 2), (Method.RK4, 4)])
 def test_order_of_the_state_and_the_reward(method, order):
     env, start, u = model("Acrobot-CT-v0"), [2.5, 0.5, 1, -1], np.array([[5.0]])
 

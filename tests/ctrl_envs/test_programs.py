@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 from ctrl_envs.compiler import Program, Untraceable, as_floats, rarely, scalars
-from ctrl_envs.problem.functions import OnTensors
+from ctrl_envs.problem.snapshot import OnTensors
 from pinn_agent.export import Graph
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NaNs are part of the test

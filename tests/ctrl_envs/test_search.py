@@ -8,13 +8,10 @@ from numpy.testing import assert_allclose
 from scipy.optimize import lsq_linear
 
 from ctrl_envs import Angle, GreedyController, Interval
+from ctrl_envs.numerics import Form
 from ctrl_envs.problem.controls import control_set
 from experiments.problems.awkward import slow_lq
-from tests.support import line
-
-
-def maximise(objective, m, form="general", count=1):
-    return control_set([Interval(-1, 1)] * m).maximise(objective, count, form)
+from tests.support import line, maximise
 
 
 @given(st.integers(0, 10**6), st.integers(1, 6))
@@ -22,11 +19,11 @@ def test_the_closed_form_solves_a_bounded_quadratic_in_two_calls(seed, m):
     rng, calls = np.random.default_rng(seed), []
     a, b = rng.normal(size=(m, m)), rng.normal(size=m)
 
-    def objective(u, rows):
-        calls.append(rows)
+    def objective(u):
+        calls.append(u)
         return -((u @ a.T - b) ** 2).sum(-1)
 
-    _, best = maximise(objective, m, "quadratic")
+    _, best = maximise(objective, [Interval(-1, 1)] * m, "quadratic")
     assert best[0] == pytest.approx(-2 * lsq_linear(a, b, (-1, 1), "bvls").cost, abs=1e-7)
     assert len(calls) == 2
 
@@ -44,13 +41,13 @@ def test_the_closed_form_solves_a_bounded_quadratic_in_two_calls(seed, m):
 )
 def test_the_form_is_recognised(changes, form):
     parts = {"controls": [Interval(-1, 1)] * 2, "dynamics": lambda x, u: np.sin(x[:, 0]) * u[:, 0]}
-    assert line(**parts | changes).scales.form == form
+    assert line(**parts | changes).scales.form.kind == form
 
 
 @pytest.mark.parametrize("form", ["general", "separable"])  # found by trying it, or missed
 def test_the_closed_form_is_not_used_in_a_dead_zone(form):
     problem = slow_lq(dynamics=lambda x, u: x + u * (abs(u) >= 0.05)).problem
-    problem.scales.form = form
+    problem = problem.variant(form=Form(form))
     controller = GreedyController(problem, lambda x: (-2 * x[:, 0] ** 2, -4 * x))
     x, u = np.array([0.005, 0.02, 0.5]), np.linspace(-2, 2, 40_001)[:, None]
 
@@ -61,14 +58,16 @@ def test_the_closed_form_is_not_used_in_a_dead_zone(form):
 
 
 def test_the_higher_of_two_hills_is_found_when_no_single_coordinate_leads_there():
-    def objective(u, _):
+    def objective(u):
         return np.maximum(-(u**2).sum(-1), 0.3 - 8 * ((u - [0.7, -0.6]) ** 2).sum(-1))
 
-    assert_allclose(maximise(objective, 2)[0], [[0.7, -0.6]], atol=1e-3)
+    assert_allclose(maximise(objective, [Interval(-1, 1)] * 2)[0], [[0.7, -0.6]], atol=1e-3)
 
 
 def test_a_ridge_is_followed():
-    u, _ = maximise(lambda u, _: -3 * abs(u[..., 0] - u[..., 1]) - (u.sum(-1) - 0.9) ** 2, 2)
+    u, _ = maximise(
+        lambda u: -3 * abs(u[:, 0] - u[:, 1]) - (u.sum(1) - 0.9) ** 2, [Interval(-1, 1)] * 2
+    )
     assert_allclose(u, [[0.45, 0.45]], atol=0.03)
 
 
@@ -76,9 +75,8 @@ def test_a_row_does_not_depend_on_its_batch():
     peaks = np.random.default_rng(0).uniform(-1.2, 1.2, (6, 2))
 
     def solve(peaks):
-        return maximise(
-            lambda u, rows: -np.sqrt(abs(u - peaks[rows])).sum(-1), 2, count=len(peaks)
-        )[0]
+        controls = control_set([Interval(-1, 1)] * 2)
+        return controls.maximise(lambda x, u: -np.sqrt(abs(u - x)).sum(1), Form(), peaks)[0]
 
     assert_allclose(solve(peaks), [solve(peak[None])[0] for peak in peaks], atol=1e-12)
     assert_allclose(solve(peaks), peaks.clip(-1, 1), atol=0.01)
@@ -86,7 +84,7 @@ def test_a_row_does_not_depend_on_its_batch():
 
 def test_a_heading_is_found_across_the_seam():
     headings, controls = np.linspace(-np.pi, np.pi, 201), control_set([Angle()])
-    u, best = controls.maximise(lambda u, rows: np.cos(u[..., 0] - headings[rows]), 201)
+    u, best = controls.maximise(lambda x, u: np.cos(u - x)[:, 0], Form(), headings[:, None])
     assert best.min() > 1 - 1e-8
     assert abs(u).max() <= np.pi
     assert controls.from_actions([2 * np.pi + 1]) == pytest.approx(1)

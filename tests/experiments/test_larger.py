@@ -8,7 +8,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ctrl_envs import evaluate
-from ctrl_envs.scoring.rollout import rollout
 from experiments.accuracy.larger import __main__ as command
 from experiments.accuracy.larger import jobs, optimum
 from experiments.accuracy.larger.guesses import Plan, bent_lines, near_misses, straight_lines

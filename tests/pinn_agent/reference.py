@@ -14,7 +14,11 @@ class PlainNetwork(torch.nn.Module):
 
     def __init__(self, network):
         super().__init__()
-        body, domain, dtype = network.body.arithmetic(), network.domain, network.body.stack0.dtype
+        body, domain, dtype = (
+            network.body.arithmetic(),
+            network.ansatz.domain,
+            network.body.stack0.dtype,
+        )
         self.activations = [ACTIVATIONS[activation.__name__] for activation in body.activations]
         self.layers = torch.nn.ModuleList()
         for weight in (*(layer[1:] for layer in body.layers), body.last):
@@ -63,7 +67,7 @@ def hamiltonian(problem, x, v, p):
     """ρV - max_u [r + p·f], for a built-in task with finite controls."""
     table = torch.tensor(problem.control_set.table, dtype=x.dtype)
     xs, us = x.detach().repeat(len(table), 1), table.repeat_interleave(len(x), 0)
-    system = problem.dynamics.__self__
+    system = problem.dynamics.live.__self__
     f, r = system.f(xs, us).reshape(len(table), *x.shape), system.r(xs, us).reshape(len(table), -1)
     return problem.discount_rate * v - (r + (f * p).sum(2)).max(0).values
 

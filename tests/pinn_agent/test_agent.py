@@ -13,11 +13,11 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from ctrl_envs import ControlEnv, evaluate
-from pinn_agent import HJBPINN
-from pinn_agent.integral.algorithm import ROUND
-from pinn_agent.integral.schedule import CHECK_EVERY, Schedule
+from pinn_agent import HJBPINN, Tuning
+from pinn_agent.training import Schedule, Stage
 
 PENDULUM = "Pendulum-CT-v0"
+ROUND, CHECK_EVERY = Tuning.walks * Tuning.batches, Tuning.check_every
 FIRST_CHECK = CHECK_EVERY * ROUND
 STATES = np.random.default_rng(0).uniform(-3, 3, (20, 2))
 
@@ -125,15 +125,17 @@ def test_the_best_network_outlives_a_relapse(ruin):
 
 def test_the_schedule_waits_for_a_plateau_and_ends_at_zero_viscosity():
     def run(score):
-        schedule, noises = Schedule(effort=2), []
-        while not schedule.finished:
-            noises.append(schedule.noise)
-            schedule.rounds += 1
-            if schedule.rounds % CHECK_EVERY == 0:
-                schedule.observe(score(schedule.rounds), 0.5, perfect=False)
+        schedule, noises = Schedule(Tuning(), effort=2, detail=1), []
+        for stage in (Stage.EXPLORE, Stage.ANNEAL):
+            schedule.enter(stage)
+            while schedule.rounds < schedule.ends:
+                noises.append(schedule.warmth)
+                schedule.rounds += 1
+                if stage is Stage.EXPLORE and schedule.rounds % CHECK_EVERY == 0:
+                    schedule.observe(score(schedule.rounds), 0.5, perfect=False)
         assert noises == sorted(noises, reverse=True)
         assert noises[0] > noises[-10] == 0
-        return schedule.explored, schedule.rounds
+        return schedule.began, schedule.rounds
 
     assert run(lambda rounds: 0) == (60, 180)
     assert run(lambda rounds: min(rounds, 80)) == (160, 320)

@@ -1,5 +1,7 @@
 """The paper's Algorithm 1: its losses, its three boundary cases, and what it converges to."""
 
+import functools
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -10,16 +12,20 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from ctrl_envs import Choices, Interval, evaluate
+from ctrl_envs.analysis import Survey
+from ctrl_envs.control import Jet
 from experiments.problems import CASES, Case
 from experiments.problems.presets import PAPER_SETTINGS
 from pinn_agent import HJBPINN, NonAdaptiveScheduler
-from pinn_agent.networks.value import Jet
 from pinn_agent.pointwise.boundary import Boundary, sample_boundary
 from pinn_agent.pointwise.residual import boundary
 from tests.pinn_agent import reference
 from tests.support import line
 
 PENDULUM = "Pendulum-CT-v0"
+
+
+survey_of = functools.cache(Survey)
 
 
 def short(env=None, **settings):
@@ -33,8 +39,8 @@ def breach(problem, x, v, slope):
     side, domain = int(x > problem.domain.middle[0]), problem.domain
     kinds = (mask[side] for mask in (domain.terminal, domain.endings, domain.walls))
     point = Boundary(np.array([[x]], float), np.array([[2.0 * side - 1]]), *kinds)
-    jet = Jet(np.array([v], float), np.array([[slope]], float), 0)
-    return boundary(problem, point, jet, 1, 1).value[0]
+    jet = Jet(np.array([v], float), np.array([[slope]], float))
+    return boundary(survey_of(problem), point, jet, 1, 1).value[0]
 
 
 def test_the_defaults_are_the_papers():
@@ -47,11 +53,13 @@ def test_the_defaults_are_the_papers():
 @pytest.mark.parametrize("network", ["mlp", "fourier"])
 def test_an_update_matches_plain_autograd(network):
     trainer = short(network=network, boundary_weight=0, regulariser_weight=0.5).learn(7)._trainer
-    (x, earlier, *_), plain = trainer.pending[-1], reference.PlainNetwork(trainer.network)
+    rng, plain = np.random.default_rng(0), reference.PlainNetwork(trainer.network)
+    x, edge = trainer.problem.sample(rng, 100), sample_boundary(trainer.problem, rng, 100)
+    earlier = trainer.network.with_weights(trainer.anchor)(x)[0]
     loss, v = reference.residual_loss(trainer.problem, plain, torch.tensor(x).float(), 0.1)
     drift = reference.regulariser(v, torch.tensor(earlier).float())
     (loss + 0.5 * drift).backward()
-    figures, gradients = trainer._gradients(trainer.pending[-1])
+    figures, gradients, _ = trainer.loss(x, edge, earlier, 0.1)
     assert figures["loss/pointwise_residual"] == pytest.approx(loss.item(), rel=1e-4)
     assert figures["loss/regulariser"] == pytest.approx(drift.item(), rel=1e-2)
     layers = [layer for stack in gradients for layer in stack]
@@ -77,12 +85,16 @@ def test_only_the_true_value_passes_at_a_wall(c, controls):
     assert breach(problem, 0, 1 - c / np.e, 1 - c / np.e) == pytest.approx(0, abs=1e-12)
 
 
+@pytest.fixture(scope="module")
+def drifting():
+    return line(reward=lambda x, u: u - u**2, dynamics=lambda x, u: u + 0.2)
+
+
 @given(st.floats(-2, 2), st.floats(-2, 2))
-def test_the_wall_loss_is_the_worst_over_alpha(v, slope):
-    problem = line(reward=lambda x, u: u - u**2, dynamics=lambda x, u: u + 0.2)
+def test_the_wall_loss_is_the_worst_over_alpha(drifting, v, slope):
     u, alpha = np.linspace(-1, 1, 401)[:, None], np.linspace(-5, 0, 501)
     worst = (v - (u - u**2 + (slope + alpha) * (u + 0.2)).max(0)).max()
-    assert breach(problem, 1, v, slope) == pytest.approx(max(worst, 0), abs=0.01)
+    assert breach(drifting, 1, v, slope) == pytest.approx(max(worst, 0), abs=0.01)
 
 
 def test_terminal_and_exit_edges():

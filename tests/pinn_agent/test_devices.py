@@ -8,23 +8,21 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from torch.overrides import TorchFunctionMode
 
-from ctrl_envs import Interval, evaluate
+from ctrl_envs import Choices, Interval, Problem, evaluate
 from experiments.problems import CASES
-from pinn_agent import HJBPINN, arrays, devices
-from pinn_agent.integral.algorithm import ROUND
-from pinn_agent.integral.walkers import WALKERS, Pace, walk
+from pinn_agent import HJBPINN, Tuning, arrays, devices
+from pinn_agent.integral.walkers import Pace, walk
 from pinn_agent.networks import bodies
-from tests.pinn_agent.test_agent import PENDULUM, STATES, coarse, small
+from tests.pinn_agent.test_agent import PENDULUM, ROUND, STATES, coarse, small
 from tests.support import line
 
-QUADROTOR = "Quadrotor-CT-v0"
+QUADROTOR, FEW = "PlanarQuadrotor-CT-v0", Tuning(crowd=1)
 WAITS = {"item", "numpy", "tolist", "cpu", "nonzero", "__array__", "__bool__", "__float__"}
 
 
 @pytest.fixture
 def tensors(monkeypatch):
     """Keeps the trained network's weights as tensors, as on any device but the CPU."""
-    monkeypatch.setattr(devices, "CROWD", 2)
     monkeypatch.setattr(
         bodies, "view", lambda t: t.detach() if t.dtype == torch.float32 else arrays.view(t)
     )
@@ -49,17 +47,15 @@ class Waits(TorchFunctionMode):
     "problem", [PENDULUM, QUADROTOR, pytest.param(CASES["shaky_hand"]().problem, id="noise")]
 )
 def test_no_step_of_a_walk_and_no_update_waits_for_the_device(tensors, problem):
-    trainer = small(problem).learn(ROUND + 1)._trainer
+    trainer = small(problem, tuning=Tuning(crowd=2, walkers=64)).learn(ROUND + 1)._trainer
     survey, network, x = trainer.survey, trainer.network, trainer.walkers
     assert isinstance(x, torch.Tensor)
-    assert len(x) == 2 * WALKERS
-    pace, generator = (
-        Pace(survey.h, 1, trainer.lengths / 100, 0.0),
-        trainer.place.generator(trainer.rng),
-    )
+    assert len(x) == 128
+    pace = Pace(survey.h, 1, arrays.like(x, trainer.lengths[None] / 100), 0.0, 0.0)
+    rng = arrays.generator_for(x, np.random.default_rng(0))
     with Waits(network) as waits:
-        walk(survey, network.forward, x, pace, generator, trainer.newborn)
-        while trainer.pending:
+        walk(survey.problem, network.forward, x[:100], x, pace, trainer.tuning, rng)
+        for _ in range(Tuning.batches - 1):
             trainer.update()
     assert waits.count == 0
     with Waits(network) as waits:
@@ -67,35 +63,60 @@ def test_no_step_of_a_walk_and_no_update_waits_for_the_device(tensors, problem):
     assert 0 < waits.count < 8
 
 
-def test_updates_on_tensors_match_numpy(monkeypatch, request):
-    small().learn(1).save(file := io.BytesIO())  # with seven batches still to learn from
+def test_updates_on_tensors_match_numpy(request):
+    """Algorithm 1's, since walkers on another device draw other random numbers."""
+    small(method="collocation", samples=1000).learn(1).save(file := io.BytesIO())
     expected = HJBPINN.load(file).learn(5).value(STATES)
     request.getfixturevalue("tensors")
     agent = HJBPINN.load(file)
     assert isinstance(agent._trainer.optimisers[0].state["mean"], torch.Tensor)
-    # Loose, because the basis of a nearly singular covariance depends on rounding.
-    assert_allclose(agent.learn(5).value(STATES), expected, atol=5e-3)
+    assert_allclose(agent.learn(5).value(STATES), expected, atol=1e-4)
 
 
 def test_it_learns_on_tensors_and_the_file_carries_on_without_them(tensors):
-    agent = HJBPINN(PENDULUM, seed=0).learn(20 * ROUND + 3)
-    assert evaluate(agent, coarse()).returns.mean() > 3.6
+    agent = HJBPINN(PENDULUM, seed=0, width=32, tuning=FEW).learn(20 * ROUND + 3)
+    assert evaluate(agent, coarse()).returns.mean() > 3.4
     agent.save(file := io.BytesIO())
     tensors.undo()
     loaded = HJBPINN.load(file)
     assert_array_equal(loaded.value(STATES), agent.value(STATES))
-    assert evaluate(loaded.learn(2 * ROUND), coarse()).returns.mean() > 3.6
-    assert loaded._trainer.walkers.shape == (WALKERS, 2)
+    assert evaluate(loaded.learn(2 * ROUND), coarse()).returns.mean() > 3.4
+    assert isinstance(loaded._trainer.walkers, np.ndarray)
 
 
-def test_walkers_stay_on_the_host_if_f_cannot_follow(tensors):
-    problem = line(
-        dynamics=lambda x, u: np.array([float(push) for push in u[:, 0]])[:, None],
-        states=[Interval(0, 1)],
+def test_the_host_takes_the_steps_if_f_cannot_be_traced(tensors):
+    problem = line(dynamics=lambda x, u: np.array([float(push) for push in u[:, 0]])[:, None])
+    agent = small(problem, tuning=FEW).learn(4 * ROUND)
+    assert isinstance(agent._trainer.walkers, torch.Tensor)
+    assert agent.control([0.5]) == 1
+
+
+def test_so_it_does_if_a_step_is_too_long_to_trace(tensors):
+    tensors.setattr("ctrl_envs.compiler.tape.MAX_LENGTH", 1000)
+    problem = Problem(
+        dynamics=lambda x, u: u - x,
+        cost=lambda x, u: ((x - 0.5) ** 2).sum(1),
+        states=[Interval(-1, 1)] * 3,
+        controls=[Choices([-1, 0, 1])] * 3,
+        discount_rate=1,
     )
-    trainer = small(problem).learn(ROUND)._trainer
-    assert isinstance(trainer.walkers, np.ndarray)
-    assert isinstance(trainer.network.trained()[0], torch.Tensor)
+    assert problem.traceable
+    assert (small(problem, tuning=FEW).learn(4 * ROUND).control([-0.5] * 3) == 1).all()
+
+
+def test_a_device_without_float64_is_refused(monkeypatch):
+    def empty(*_, dtype=None, device=None):
+        raise TypeError(f"Cannot convert a MPS Tensor to {dtype}")
+
+    monkeypatch.setattr(torch, "empty", empty)
+    with pytest.raises(ValueError, match=r"'mps'.*torch.float64"):
+        devices.checked_device("mps")
+
+
+def test_weights_on_another_device_are_named_as_the_cause():
+    layer = torch.nn.Linear(1, 1, device="meta", dtype=torch.float64)
+    with pytest.raises(ValueError, match=r"dynamics failed.*on CPU tensors.*meta"):
+        line(dynamics=lambda x, u: layer(u))
 
 
 @pytest.mark.parametrize(

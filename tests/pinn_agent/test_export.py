@@ -27,7 +27,7 @@ def compare(agent, path, dt=None):
     session, problem = session_of(path), agent.problem
     x = problem.sample(np.random.default_rng(0), 100)
     x[:20] = 3 * x[:20] - 2 * problem.domain.middle  # on edges, beyond them and round angles
-    x = x.astype(np.float32)
+    x = np.where(problem.domain.open.any(0), problem.domain.confine(x), x).astype(np.float32)
     names = [output.name for output in session.get_outputs()]
     action = agent.predict(x, dt=dt)[0]
     own = {
@@ -124,7 +124,11 @@ def test_from_the_command_line(pendulum, tmp_path, capsys):
     path = tmp_path / "agent.onnx"
     assert "action" in compare(pendulum, path, 0.1)
     notes = session_of(path).get_modelmeta().custom_metadata_map
-    assert {key: json.loads(notes[key]) for key in notes} == {"states": ["θ", "ω"], "dt": 0.1}
+    assert {key: json.loads(notes[key]) for key in notes} == {
+        "states": ["θ", "ω"],
+        "controls": ["u[0]"],
+        "dt": 0.1,
+    }
     with pytest.raises(SystemExit):
         main(command)
     assert "exists" in capsys.readouterr().err

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from ctrl_envs import Angle, Interval
-from ctrl_envs.analysis.survey import Survey
+from ctrl_envs.analysis import Survey
+from ctrl_envs.control import Jet
 from pinn_agent import Settings, arrays
-from pinn_agent.networks import bodies
-from pinn_agent.networks.value import Jet, ValueNetwork
+from pinn_agent.networks import ValueNetwork, bodies
 from pinn_agent.training.optimisers import Adam, Soap
 from tests.pinn_agent.reference import PlainNetwork, derivatives
 from tests.support import line
@@ -25,8 +25,12 @@ def build(rng, **settings):
     network = ValueNetwork(
         SURVEY, Settings(width=6, **settings), torch.device("cpu"), torch.float64
     )
-    network.initialise(rng, top=3, spread=10, gap=0.2)
+    network.initialise(rng, top=3, spread=10, gap=0.2, prior=None)
     return network
+
+
+def present(jet):
+    return [part for part in jet if part is not None]
 
 
 def flat(gradients):
@@ -50,17 +54,17 @@ def test_derivatives_match_autograd(seed, depth, kind, method, curved, tensors):
     for weight in network.trained():
         weight += rng.normal(0, 0.2, weight.shape)
     plain, x = PlainNetwork(network), SURVEY.problem.sample(rng, 9)
-    by = Jet(rng.normal(size=9), rng.normal(size=(9, 4)), rng.normal(size=9) * curved)
+    by = Jet(rng.normal(size=9), rng.normal(size=(9, 4)), None, rng.normal(size=9) * curved)
     by.value[0] = by.gradient[0] = 0
     expected = derivatives(plain, torch.tensor(x))
-    sum((a * torch.tensor(b)).sum() for a, b in zip(expected, by[:3], strict=True)).backward()
+    sum((a * torch.tensor(b)).sum() for a, b in zip(expected, present(by), strict=True)).backward()
 
     with pytest.MonkeyPatch.context() as patch:  # other devices take the tensors' path
         patch.setattr(bodies, "view", torch.Tensor.detach if tensors else arrays.view)
-        jet, pullback = network.second_order(x, np.ones(4)) if curved else network.first_order(x)
+        jet, pullback = network.second_order(x) if curved else network.first_order(x)
         gradients = flat(pullback(by))
     for ours, theirs in zip(
-        [*jet[: 2 + curved], *gradients], [*expected[: 2 + curved], *plain.gradients()], strict=True
+        [*present(jet), *gradients], [*expected[: 2 + curved], *plain.gradients()], strict=True
     ):
         assert_allclose(ours, theirs.detach(), rtol=1e-7, atol=1e-8)
 
@@ -73,14 +77,14 @@ def test_a_users_module_has_the_same_derivatives(curved):
     theirs = build(
         rng, network=torch.nn.Sequential(first, torch.nn.Tanh(), second, torch.nn.Tanh(), last)
     )
-    x, lengths = SURVEY.problem.sample(rng, 9), rng.uniform(0.5, 2, 4)
-    by = Jet(rng.normal(size=9), rng.normal(size=(9, 4)), rng.normal(size=9))
+    x = SURVEY.problem.sample(rng, 9)
+    by = Jet(rng.normal(size=9), rng.normal(size=(9, 4)), None, rng.normal(size=9))
     with torch.inference_mode():
         (a, pull_a), (b, pull_b) = (
-            n.second_order(x, lengths) if curved else n.first_order(x) for n in (ours, theirs)
+            n.second_order(x) if curved else n.first_order(x) for n in (ours, theirs)
         )
         split = [part for layer in flat(pull_a(by)) for part in (layer[:, 1:], layer[:, 0])]
-        for one, other in zip([*a[:3], *split], [*b[:3], *pull_b(by)], strict=True):
+        for one, other in zip([*present(a), *split], [*present(b), *pull_b(by)], strict=True):
             assert_allclose(np.ravel(one), np.ravel(other), rtol=1e-4, atol=1e-5)  # via float32
 
 

@@ -5,8 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ctrl_envs import Choices, Interval
-from ctrl_envs.analysis.survey import Survey
-from pinn_agent.networks.prior import find_prior
+from ctrl_envs.analysis import Survey
+from pinn_agent import Tuning
+from pinn_agent.networks import find_prior
 from tests.pinn_agent.test_agent import STATES, small
 from tests.support import line
 
@@ -34,7 +35,7 @@ def test_a_small_hazard_is_not_overlooked(seed):
 def test_a_feeble_choice_spends_no_fuel(second):
     def effort_cost(dynamics, count):
         problem = bowl(dynamics=dynamics, controls=[Choices([-1, 0, 1])] * count)
-        return find_prior(Survey(problem), pinned=True).effort_cost
+        return find_prior(Survey(problem), True, Tuning()).effort_cost
 
     both = effort_cost(lambda x, u: u[:, :1] + second(x) * u[:, 1:], 2)
     assert both.tolist() == pytest.approx(effort_cost(lambda x, u: u, 1).tolist(), rel=0.01)
@@ -50,13 +51,13 @@ def test_viscosity_raises_the_cost_at_rest_whatever_the_weights_began_as(epsilon
 
 def test_training_undoes_a_shift_of_the_value_at_rest():
     agent = small(bowl(hazard=lambda x: x[:, 0] ** 4))
-    agent._trainer.network.raise_by(0.02)
+    agent.policy.raise_by(0.02)
     assert agent.learn(8).value([0]) == pytest.approx(0, abs=1e-9)
 
 
 def test_weights_keep_their_own_prior_or_lack_of_one():
     plain, other = small(), small()
-    other.policy.pin(find_prior(other.survey, pinned=True), other.survey.top)
+    other.policy.pin(find_prior(other.survey, True, Tuning()), other.survey.top)
     algorithm = small(method="collocation", network="mlp")
     before = algorithm.value(STATES)
     with pytest.raises(ValueError, match="prior"):

@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from stable_baselines3 import PPO
 
-from pinn_agent import HJBPINN
+from pinn_agent import HJBPINN, Tuning
 from tests.pinn_agent.test_agent import FIRST_CHECK, PENDULUM, STATES, small
 from tests.support import line
 from tests.test_docs import ROOT
@@ -52,7 +52,7 @@ def test_a_tasks_options_are_saved(tmp_path):
 
 def test_a_run_resumed_in_a_new_process_is_the_unbroken_run(tmp_path):
     unbroken, broken = small(line()).learn(), small(line()).learn(3 * FIRST_CHECK + 5)
-    assert unbroken._trainer.schedule.polishes
+    assert unbroken._trainer.validator.baseline  # so it was polished
     broken.save(tmp_path / "a")  # in the middle of a round; the next stop is within a polish
     code = (
         "import sys\n"
@@ -72,15 +72,15 @@ def test_a_run_resumed_in_a_new_process_is_the_unbroken_run(tmp_path):
 
 def test_a_run_resumes_exactly_as_its_network_widens_and_takes_on_a_prior():
     def run(*stops):
-        agent = small(width=40)
-        agent._trainer.schedule.effort = 0.1  # so that exploring ends at the first check
+        agent = small(width=40, tuning=Tuning(least_exploring=1, most_exploring=1))
         for updates in stops:
             agent.learn(updates).save(file := io.BytesIO())
             agent = HJBPINN.load(file)
+        agent._trainer.recover()
         return agent
 
     unbroken, broken = run(FIRST_CHECK + 50), run(FIRST_CHECK - 13, 24, 39)
-    assert unbroken._trainer.network.head.prior
+    assert unbroken._trainer.network.prior
     for name in ("network", "average"):
         for key, weight in getattr(unbroken._trainer, name).weights().items():
             assert_array_equal(getattr(broken._trainer, name).weights()[key], weight)

@@ -67,8 +67,7 @@ def test_the_grid_is_refused_on_a_long_chain():
     assert "GB" in scaling.solve(scaling.GRID, 20)["refusal"]
 
 
-def test_the_network_alone_finds_the_constant_that_noise_adds(monkeypatch):
-    monkeypatch.setattr("pinn_agent.integral.algorithm.find_prior", lambda *_, **__: None)
+def test_the_network_alone_finds_the_constant_that_noise_adds():
     case = noisy_lqr(1)
     assert case.error(solved(case).value) < 0.01
 

@@ -7,18 +7,19 @@ from hypothesis import given
 from numpy.testing import assert_allclose
 
 from ctrl_envs import Interval
-from ctrl_envs.analysis.survey import Survey
+from ctrl_envs.analysis import Survey
+from ctrl_envs.control import Jet
 from experiments.problems.case import lqr
-from pinn_agent import HJBPINN, Settings
-from pinn_agent.integral.regression import regression
+from pinn_agent import HJBPINN, Settings, Tuning
+from pinn_agent.integral.regression import state_losses
 from pinn_agent.integral.sampler import Sampler
 from pinn_agent.integral.targets import lambda_returns, targets_of
-from pinn_agent.integral.walkers import STEPS, Pace, Paths, walk
-from pinn_agent.networks.value import ValueNetwork
+from pinn_agent.integral.walkers import Pace, Paths, walk
+from pinn_agent.networks import ValueNetwork
 from tests.pinn_agent.reference import PlainNetwork, derivatives
 from tests.pinn_agent.test_network import SURVEY, build, flat, seeds
 
-TRACE = 5
+TRACE, STEPS = 5, 8
 
 
 def random_paths(rng, walkers=4):
@@ -28,7 +29,7 @@ def random_paths(rng, walkers=4):
     cut[-1] = True
     discount = 0.9 * (rng.random((STEPS, walkers)) > 0.1)
     empty = Paths._make([None] * len(Paths._fields))
-    return empty._replace(gain=gain, discount=discount, cut=cut), following
+    return empty._replace(gain=gain, leak=1 - discount, cut=cut), following
 
 
 @given(seeds)
@@ -37,7 +38,10 @@ def test_lambda_returns_are_the_weighted_mean_of_n_step_returns(seed):
     for (t, i), ours in np.ndenumerate(lambda_returns(paths, following, TRACE)[0]):
         expected, earned, discount, weight = 0, 0, 1, 1
         for k in range(t, len(paths.cut)):
-            earned, discount = earned + discount * paths.gain[k, i], discount * paths.discount[k, i]
+            earned, discount = (
+                earned + discount * paths.gain[k, i],
+                discount * (1 - paths.leak[k, i]),
+            )
             share = weight if paths.cut[k, i] else weight * (1 - lam)
             expected += share * (earned + discount * following[k, i])
             weight -= share
@@ -57,11 +61,12 @@ def test_targets_keep_the_riccati_solution_and_draw_a_wrong_one_towards_it(error
     case = lqr([[0, 1], [4, 0]], [[0], [1]], 0.5, states=box, controls=forces)
     agent, rng = HJBPINN(case.problem, seed=0), np.random.default_rng(0)
     network, survey = agent._trainer.network, agent.survey
-    p, weights = network.head.prior.p, network.weights()
+    p, weights = network.prior.p, network.weights()
     network.set_weights(weights | {"prior.p": (1 + error) * p})
-    x, pace = case.problem.sample(rng, 64), Pace(0.01, 8, None, 0.0)
-    paths, _ = walk(survey, network.forward, x, pace, rng, case.problem.sample(rng, 128))
-    targets = targets_of(survey, network, paths, pace)
+    x, pace = case.problem.sample(rng, 64), Pace(0.01, 8, None, 0.0, 0.0)
+    newborn = case.problem.sample(rng, 128)
+    paths, _ = walk(survey.problem, network.forward, x, newborn, pace, Tuning(), rng)
+    targets = targets_of(survey, network, paths, pace, Tuning())
     assert abs(targets.value[0] / case.value(x) - 1).mean() < most
     assert abs(targets.gradient[0] + 2 * x @ p).mean() < most * abs(2 * x @ p).mean()
 
@@ -79,9 +84,13 @@ def test_the_regressions_gradient_matches_autograd(seed):
     first = error**2 / 2 if noisy else usual**2 * ((1 + (error / usual) ** 2).sqrt() - 1)
     (loss := (first + 0.2 * 12 * usual**2 * excess).mean()).backward()
 
-    ours, gradients = regression(network, [x, v, p, np.array([usual]), tilt[None]], noisy)
-    assert ours == pytest.approx(loss.item())
-    for a, b in zip(flat(gradients), plain.gradients(), strict=True):
+    (jet, pullback), units = network.first_order(x), Jet(np.array([usual]), tilt[None])
+    given = jet, Jet(v, p), units, network.head, not noisy, Tuning()
+    ours, by_value, by_gradient = state_losses(network.ansatz, *given)
+    assert ours.mean() == pytest.approx(loss.item())
+    for a, b in zip(
+        flat(pullback(Jet(by_value / 9, by_gradient / 9))), plain.gradients(), strict=True
+    ):
         assert_allclose(a, b, atol=1e-9)
 
 
@@ -93,7 +102,7 @@ def test_approaches_lie_where_an_unstable_state_can_be_saved():
 
 def test_a_narrowed_network_is_the_whole_one_until_that_is_trained():
     network = ValueNetwork(SURVEY, Settings(), torch.device("cpu"), torch.float64)
-    network.initialise(rng := np.random.default_rng(0), 3, 10, 0.2)
+    network.initialise(rng := np.random.default_rng(0), 3, 10, 0.2, None)
     network.body.narrow(32)
     for weight in network.trained():
         weight += rng.normal(0, 0.2, weight.shape)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 from ctrl_envs.dynamics.transition import step
 from experiments.problems.larger import Variant
 

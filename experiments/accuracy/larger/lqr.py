@@ -7,7 +7,7 @@ import torch
 from scipy.linalg import solve_continuous_are
 from torch.autograd.functional import hessian, jacobian
 
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 from ctrl_envs.systems.regulator import Regulator
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 from ctrl_envs.systems import DoubleCartPole, PlanarQuadrotor, Quadrotor
 from experiments.accuracy.larger.guesses import Plan, bent_lines, near_misses, straight_lines
 from experiments.accuracy.larger.shooting import Shooting

@@ -6,8 +6,8 @@ from typing import Any
 import casadi
 import numpy as np
 
-from ctrl_envs.common.checks import Array
-from ctrl_envs.dynamics.transition import RK4, annuity
+from ctrl_envs.common import Array
+from ctrl_envs.dynamics import Method, annuity
 from ctrl_envs.systems.regulator import Regulator
 from experiments.accuracy.larger.guesses import Plan
 
@@ -81,7 +81,8 @@ def _step(system: Regulator) -> casadi.Function:
     x, u = casadi.SX.sym("x", len(system.goal)), casadi.SX.sym("u", len(system.hover))
     h, easy = casadi.SX.sym("h"), casadi.SX.sym("easy")
     slope = move = mean = 0
-    for node, weight in zip(RK4.nodes, np.divide(RK4.weights, sum(RK4.weights)), strict=True):
+    nodes, weights = Method.RK4.value
+    for node, weight in zip(nodes, np.divide(weights, sum(weights)), strict=True):
         stage = casadi.vertsplit(x + node * h * slope)
         slope = casadi.vertcat(*system.dynamics(stage, u, casadi))
         gentle = -system.squared_distance(stage, casadi) - system.control_cost(u)

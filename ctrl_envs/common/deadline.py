@@ -1,0 +1,41 @@
+"""Limits on `learn`, and a deadline that long loops heed without having it passed down to them."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from .checks import positive, whole
+
+_deadline = ContextVar("deadline", default=math.inf)
+
+
+class OutOfTime(BaseException):
+    """Like Ctrl-C, it passes through code that catches errors."""
+
+
+def ceilings(total_timesteps: Any, time_limit: Any) -> tuple[float, float]:
+    """As a count and a deadline on `time.monotonic`. None means infinity."""
+    count = math.inf if total_timesteps is None else whole("total_timesteps", total_timesteps, 0)
+    seconds = math.inf if time_limit is None else positive("time_limit", time_limit)
+    return count, time.monotonic() + seconds
+
+
+@contextmanager
+def until(deadline: float) -> Iterator[None]:
+    """Abandon the block if it is still running at the deadline."""
+    earlier = _deadline.get()
+    try:
+        _deadline.set(deadline)
+        yield
+    except OutOfTime:
+        pass
+    finally:
+        _deadline.set(earlier)
+
+
+def heed_deadline() -> None:
+    if time.monotonic() > _deadline.get():
+        raise OutOfTime
