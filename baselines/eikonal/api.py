@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from baselines.eikonal.arrival import inferred_source, listed_source
 from baselines.eikonal.descent import descend
+from baselines.eikonal.grid import nearest
 from baselines.eikonal.inputs import (
     read_field,
     read_grid,
@@ -15,6 +17,7 @@ from baselines.eikonal.inputs import (
     refuse,
 )
 from baselines.eikonal.level_set import near_distances
+from baselines.eikonal.seeds import sow
 from baselines.eikonal.sweeping import solve
 from ctrl_envs.common.checks import Array
 
@@ -34,7 +37,8 @@ def travel_time(
     Args:
         speed: At each node of a grid with any number of axes. Zero is an obstacle, and so is a
             masked entry of a masked array.
-        sources: A boolean mask shaped like `speed`, a list of indices, or one index.
+        sources: A boolean mask shaped like `speed`, a list of indices, or one index. An index
+            may be fractional.
         spacing: Between nodes: one length, or one for each axis.
         obstacles: A boolean mask of further nodes that no path may enter.
         periodic: Whether the last node is next to the first, on all axes or on each.
@@ -47,13 +51,16 @@ def travel_time(
     """
     speed, blocked = read_field("speed", speed, obstacles)
     grid, order = read_grid(speed.shape, spacing, periodic), read_order(order)
-    sources = read_sources(sources, speed.shape)
+    sources, points = read_sources(sources, grid)
     refuse(~(blocked | (speed >= 0) & (speed < np.inf)), speed, "speed must be finite and >= 0")
     blocked |= speed == 0
-    if (buried := sources & blocked).any():
-        raise ValueError(f"the source {np.argwhere(buried)[0].tolist()} is inside an obstacle")
+    buried = points[blocked[tuple((nearest(points) % grid.shape).T)]].tolist()
+    if buried or (sources & blocked).any():
+        source = (buried or np.argwhere(sources & blocked).tolist())[0]
+        raise ValueError(f"the source {source} is inside an obstacle")
+    seeds = sow(points, speed, blocked, grid) if len(points) else None
     times = np.where(sources, 0.0, np.inf)
-    solve(times, speed, ~(blocked | sources), grid, order, factored)
+    solve(times, speed, ~(blocked | sources), grid, order, factored, seeds)
     return times
 
 
@@ -98,12 +105,15 @@ def shortest_path(
     spacing: ArrayLike = 1.0,
     *,
     periodic: bool | Sequence[bool] = False,
+    sources: ArrayLike | None = None,
 ) -> Array:
     """The quickest route from `start` to a source, down the gradient of `times`.
 
     Args:
         times: From `travel_time`, given the same `spacing` and `periodic`.
         start: An index, which may be fractional.
+        sources: Those of `travel_time`. Without them, one between nodes is located from the times
+            around it, which is exact at uniform speed.
 
     Returns:
         Fractional indices, (K, d), from `start` to a source, which stay out of the cell around
@@ -114,6 +124,7 @@ def shortest_path(
         times = np.where(masked, np.inf, times)
     grid = read_grid(times.shape, spacing, periodic)
     point, node = read_start(start, grid)
+    points = None if sources is None else read_sources(sources, grid)[1]
     refuse(~(times >= 0), times, "times must be 0 or more")
     if times[node] == np.inf:
         raise ValueError(f"no path leads from {node}: it is in an obstacle, or sealed off")
@@ -121,9 +132,19 @@ def shortest_path(
     flat.flags.writeable = False  # on this view; numba would compile again for a read-only array
     shape, strides, seams = map(np.array, (grid.shape, grid.strides, grid.periodic))
     path, left = descend(flat, shape, strides, steps, seams, point)
-    if left > 0:
+    if left == 0:
+        return path
+    end = nearest(path[-1])
+    step = (
+        inferred_source(end, times, grid)
+        if points is None
+        else listed_source(end, times, grid, points)
+    )
+    if step is None:
         raise ValueError(
             f"the path stops at {path[-1].tolist()}, where the time is {left:g} and no neighbour "
-            "is earlier. Pass times from travel_time, and the same periodic axes"
+            "is earlier. Pass times from travel_time, and the same periodic axes and sources"
         )
-    return path
+    if len(path) > 1 and abs(step).max() <= 0.5:  # in its own cell, the node would be a detour
+        path = path[:-1]
+    return np.vstack([path, end + step])

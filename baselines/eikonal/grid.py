@@ -22,6 +22,11 @@ def lay_out(shape: tuple[int, ...], spacing: tuple[float, ...], periodic: tuple[
     return Grid(shape, strides, spacing, periodic)
 
 
+def nearest(points: Array) -> Array:
+    """The node whose cell holds each fractional index. Past a seam it is not wrapped."""
+    return np.floor(points + 0.5).astype(int)
+
+
 def touching(mask: Array, grid: Grid) -> Array:
     """Which nodes have a neighbour in `mask`, along any axis."""
     result = np.zeros(grid.shape, bool)

@@ -1,11 +1,11 @@
 """Reading the arguments of the eikonal solvers, with errors that name the cause."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from baselines.eikonal.grid import Grid, lay_out
+from baselines.eikonal.grid import Grid, lay_out, nearest
+from baselines.eikonal.masks import gathered, unmasked
 from baselines.memory import check_memory
 from ctrl_envs.common.checks import Array, finite_array
 
@@ -15,6 +15,7 @@ BYTES_PER_NODE = 32  # four float64 grids, the most that any call holds at once
 def read_field(name: str, value: Any, obstacles: Any = None) -> tuple[Array, Array]:
     """A C-ordered float64 array, which may be the caller's own, and where it is blocked."""
     try:
+        value = gathered(value)
         field = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} must be an array with rows of equal length") from error
@@ -27,12 +28,17 @@ def read_field(name: str, value: Any, obstacles: Any = None) -> tuple[Array, Arr
     blocked = np.zeros(field.shape, bool)
     blocked |= np.ma.getmask(value)
     if obstacles is not None:
-        blocked |= _mask("obstacles", obstacles, field.shape)
+        obstacles = gathered(obstacles)
+        marked = _mask("obstacles", obstacles, field.shape)
+        if (unknown := np.ma.getmask(obstacles)).any():  # harmless where the field is masked too
+            unmasked("obstacles", obstacles[unknown & ~blocked])
+        blocked |= marked
     return np.require(field, np.float64, ["C", "A"]), blocked
 
 
 def read_grid(shape: tuple[int, ...], spacing: Any, periodic: Any) -> Grid:
-    steps, seams = finite_array("spacing", spacing), np.asarray(periodic)
+    steps = finite_array("spacing", unmasked("spacing", spacing))
+    seams = np.asarray(unmasked("periodic", periodic))
     if steps.shape not in ((), (len(shape),)) or (steps <= 0).any():
         raise ValueError(
             f"spacing must be a positive number, or one for each of the {len(shape)} axes, "
@@ -53,22 +59,27 @@ def read_order(order: Any) -> int:
     return int(order)
 
 
-def read_sources(sources: Any, shape: tuple[int, ...]) -> Array:
-    """A mask, from a mask, a list of indices or one index."""
-    d = len(shape)
+def read_sources(sources: Any, grid: Grid) -> tuple[Array, Array]:
+    """A mask of the sources on nodes, and the fractional indices of the rest, (K, d)."""
+    shape, d = grid.shape, len(grid.shape)
     if isinstance(sources, tuple) and any(np.ndim(s) and hasattr(s, "shape") for s in sources):
         raise ValueError(  # d points and d axes look alike
             "sources is a tuple of arrays, as from np.nonzero. Pass the mask itself, "
             "np.argwhere(mask), or a list of indices"
         )
     try:
+        sources = gathered(sources)
         given = np.asarray(sources)
     except ValueError as error:
         raise ValueError(f"each index in sources must have {d} entries, got {sources}") from error
+    if given.dtype == bool:
+        given = np.ma.filled(sources, False)
+    else:
+        unmasked("sources", sources)
     if not given.size or (given.dtype == bool and not given.any()):
         raise ValueError("there are no sources: mark or list at least one node")
     if given.dtype == bool:
-        return _mask("sources", given, shape)
+        return _mask("sources", given, shape), np.empty((0, d))
     if given.shape == shape and given.size > 2 * d and np.isin(given, (0, 1)).all():
         raise ValueError("sources looks like a mask of numbers. Pass sources.astype(bool)")
     indices = finite_array("sources", given)
@@ -78,25 +89,26 @@ def read_sources(sources: Any, shape: tuple[int, ...]) -> Array:
             f"sources must be a boolean mask of shape {shape}, or a list of indices with {d} "
             f"entries each, got shape {given.shape}"
         )
-    if (wrong := ((indices % 1 != 0) | (indices < 0) | (indices >= shape)).any(1)).any():
+    beyond = np.where(grid.periodic, indices >= shape, indices > np.subtract(shape, 1))
+    if (wrong := ((indices < 0) | beyond).any(1)).any():
         raise ValueError(
-            f"the source {indices[wrong][0].tolist()} is not a node of a grid of shape {shape}. "
-            "Sources are whole indices from 0, not coordinates"
+            f"the source {indices[wrong][0].tolist()} is not a node of a grid of shape {shape}, "
+            "nor between its nodes. Sources are indices from 0, not coordinates"
         )
-    mask = np.zeros(shape, bool)
-    mask[tuple(indices.astype(np.intp).T)] = True
-    return mask
+    mask, between = np.zeros(shape, bool), (indices % 1).any(1)
+    mask[tuple(indices[~between].astype(np.intp).T)] = True
+    return mask, indices[between]
 
 
 def read_start(start: Any, grid: Grid) -> tuple[Array, tuple[int, ...]]:
     """A fractional index, and the node nearest to it."""
-    point = np.atleast_1d(finite_array("start", start))
+    point = np.atleast_1d(finite_array("start", unmasked("start", start)))
     if point.shape != (len(grid.shape),):
         raise ValueError(f"start must be one index with {len(grid.shape)} entries, got {start!r}")
     ends = np.subtract(grid.shape, np.logical_not(grid.periodic))
     if ((point < 0) | (point > ends)).any():
         raise ValueError(f"start {point.tolist()} is off the grid, which has shape {grid.shape}")
-    return point, tuple(math.floor(c + 0.5) % n for c, n in zip(point, grid.shape, strict=True))
+    return point, tuple((nearest(point) % grid.shape).tolist())
 
 
 def refuse(wrong: Array, field: Array, rule: str) -> None:

@@ -20,15 +20,23 @@ from ctrl_envs.common.checks import Array
 from ctrl_envs.common.jit import kernel
 
 # For code that allocates nothing. Counting references to each array, at each node, would take ten
-# times as long as the arithmetic.
-bare = numba.njit(_nrt=False, error_model="numpy", forceinline=True)  # type: ignore[call-overload]
+# times as long as the arithmetic. Python never calls it, and wrappers would take long to compile.
+bare = numba.njit(  # type: ignore[call-overload]
+    _nrt=False,
+    error_model="numpy",
+    forceinline=True,
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
+)
 
 Record = Any  # from `workspace`
 
-STALE, FIXED, RELAYS = 1, 2, 4  # the bits of a node's state
+STALE, FIXED, RELAYS, SEEDED = 1, 2, 4, 8  # the bits of a node's state
 NONE = -1  # in place of a node
+BETWEEN = -2  # an origin of BETWEEN - i is points[i], a source between nodes
 ROUNDING = 1e-13  # a relative change this small is not worth passing on
 LATER = 1 + 1e-15  # keeps times rising along a path, even where a step is lost to rounding
+HALFWAY = 1e-6  # in nodes: two images this nearly as far away are told apart by the times
 JUMP = 10.0  # a greater ratio of speeds is a jump, which only plain first order crosses rightly
 DETOUR = 4.0  # a wave this much later than a straight ray at the local speed is not factored
 
@@ -43,6 +51,8 @@ class Front(NamedTuple):
     due: Array  # the earliest time that has left a node of the block stale, or infinity
     heading: Array  # (blocks, d): the way, ±1, in which the wave last entered along each axis
     rows: Array  # from a block's first node to the first of each of its rows
+    points: Array  # of `Seeds`: the sources between nodes
+    between: tuple[bool, ...]  # () if there are none: known when compiling, so they cost nothing
 
 
 def workspace(grid: Grid, longest: int) -> tuple[Record, Record]:
@@ -62,6 +72,7 @@ def workspace(grid: Grid, longest: int) -> tuple[Record, Record]:
         ("sink", float),  # keeps the compiler from dropping `prefetch`
     ]
     stencil = [  # one node's upwind differences ∂ₖT = w (T - a)
+        ("unit", float),  # the smallest spacing
         ("h", float, (d,)),
         ("per_h", float, (d,)),
         ("half", int, (d,)),  # the side with the earlier neighbour
@@ -70,11 +81,15 @@ def workspace(grid: Grid, longest: int) -> tuple[Record, Record]:
         ("w", float, (d,)),
         ("after", float, (d,)),  # the axis counts only if T is later than this
         ("origin", int),  # the last one met
-        ("source", int, (d,)),  # its coordinates
+        ("source", float, (d,)),  # its coordinates
+        ("at_source", float),  # the slowness there
+        ("bend", float, (d,)),  # and ∇τ / τ, if it is between nodes
         ("offset", float, (d,)),  # from there, measured towards the earlier neighbour
+        ("aside", float, (d,)),  # (∂ₖT / slowness)² where the axis does not count
     ]
     records = np.zeros((), sweep)[()], np.zeros((), stencil)[()]
-    h = np.divide(grid.spacing, min(grid.spacing))
+    records[1]["unit"] = unit = min(grid.spacing)
+    h = np.divide(grid.spacing, unit)
     records[1]["h"], records[1]["per_h"], records[1]["origin"] = h, 1 / h, NONE
     return records
 
@@ -116,20 +131,33 @@ def upwind(d: int, front: Front, sweep: Record, stencil: Record, x: int) -> tupl
 
 
 @bare
-def squared_distance(grid: Grid, sweep: Record, stencil: Record, origin: int) -> float:
-    """From the present node to the nearest image of a source. Fills `stencil.offset`."""
-    d = len(grid.shape)
-    if origin != stencil.origin:
-        stencil.origin = origin
-        for k in range(d):
-            stencil.source[k] = coordinate(grid, k, origin)
-    r2 = 0.0
+def is_between(front: Front, origin: int) -> bool:
+    return len(front.between) > 0 and origin <= BETWEEN
+
+
+@bare
+def locate(grid: Grid, front: Front, stencil: Record, origin: int) -> None:
+    """Note where a source is, and the slowness there."""
+    d, i = len(grid.shape), BETWEEN - origin if is_between(front, origin) else NONE
     for k in range(d):
+        stencil.source[k] = front.points[i, k] if i >= 0 else coordinate(grid, k, origin)
+        stencil.bend[k] = front.points[i, d + k] if i >= 0 else 0.0
+    speed = front.points[i, 2 * d] if i >= 0 else front.speed[origin]
+    stencil.origin, stencil.at_source = origin, stencil.unit / speed
+
+
+@bare
+def squared_distance(grid: Grid, sweep: Record, stencil: Record) -> float:
+    """From the present node to the nearest image of the source. Fills `stencil.offset`."""
+    r2 = 0.0
+    for k in range(len(grid.shape)):
         n = grid.shape[k]
         cells = sweep.low[k] + sweep.at[k] - stencil.source[k]
         if grid.periodic[k]:  # halfway round, take the image that the wave came from
-            lap = 2 * cells + stencil.half[k]
-            cells += n * (lap <= -n) - n * (lap > n)
+            lap = 2 * cells + (HALFWAY if stencil.half[k] else -HALFWAY)
+            cells += n * (lap < -n) - n * (lap > n)
+            if n == 2:  # one node is on both sides, so take the side that faces the source
+                stencil.half[k] = cells < 0
         offset = cells * stencil.h[k]
         stencil.offset[k] = offset if stencil.half[k] else -offset
         r2 += offset * offset
@@ -143,15 +171,39 @@ def in_shadow(d: int, front: Front, sweep: Record, stencil: Record, x: int) -> b
         outward = stencil.offset[k] > 0
         if outward or (stencil.offset[k] < 0 and stencil.t1[k] == inf):
             y = u(x + sweep.hops[k, u(sweep.at[k]), 0, u(stencil.half[k] ^ outward)])
-            if front.state[y] == FIXED and front.times[y] == inf:
+            blocked = front.state[y] == FIXED and front.times[y] == inf
+            if blocked and 2 * abs(stencil.offset[k]) > stencil.h[k]:  # or the ray keeps to x's row
                 return True
     return False
 
 
 @bare
 def pace(t: float, r2: float, at_source: float) -> float:
-    """τ = T / r, which at the source itself is the slowness."""
-    return t / math.sqrt(r2) if r2 > 0.5 else at_source
+    """τ = T / r, which at the source, or too near it for r² to be accurate, is the slowness."""
+    return t / math.sqrt(r2) if r2 > 0.01 else at_source
+
+
+@bare
+def set_aside(d: int, stencil: Record, slowness: float) -> tuple[float, float]:
+    """Fill `stencil.aside` for a source between nodes. Returns its sum, and a bound on T.
+
+    The row nearest to such a source has no earlier neighbour across it, yet the rays cross it at
+    an angle. Leaving that slope out would cost an order, so ∂T = τ ∂r + r ∂τ stands in for it, with
+    ∂τ as at the source. It is at most the slope half a cell off a ray, or another row is earlier.
+    """
+    r2, total, bound = 0.0, 0.0, inf
+    for k in range(d):
+        r2 += stencil.offset[k] ** 2
+    for k in range(d):
+        z, h = stencil.offset[k] if stencil.half[k] else -stencil.offset[k], stencil.h[k]
+        stencil.aside[k] = (
+            min(abs(z + r2 * stencil.bend[k]), h / 2) ** 2 / r2 if abs(z) < h else 0.0
+        )
+        total += stencil.aside[k]
+    for k in range(d if total else 0):
+        along = slowness * math.sqrt(max(1 - total + stencil.aside[k], 0.0))
+        bound = min(bound, max(stencil.a[k] + along / stencil.w[k], stencil.t1[k] * LATER))
+    return total, bound
 
 
 @bare
@@ -164,15 +216,15 @@ def differences(
     order, (3T - 4T₁ + T₂) / 2h. About a point source T is a cone, which no difference resolves, so
     there they are taken of the smooth τ = T / r (Fomel, Luo and Zhao's factored equation).
     """
-    d, unit = len(grid.shape), min(grid.spacing)
-    speed = front.speed[u(x)]
-    slowness = unit / speed
+    d, speed = len(grid.shape), front.speed[u(x)]
+    slowness = stencil.unit / speed
     earliest, origin = upwind(d, front, sweep, stencil, x)
     r = r2 = per_r2 = at_source = 0.0
     if origin != NONE:
-        r2 = squared_distance(grid, sweep, stencil, origin)
-        r, per_r2 = math.sqrt(r2), 1 / r2
-        at_source = unit / front.speed[u(origin)]
+        if origin != stencil.origin:
+            locate(grid, front, stencil, origin)
+        r2 = squared_distance(grid, sweep, stencil)
+        r, per_r2, at_source = math.sqrt(r2), 1 / r2, stencil.at_source
         direct = earliest <= DETOUR * slowness * r and at_source <= JUMP * slowness
         if not direct or in_shadow(d, front, sweep, stencil, x):
             origin = NONE
@@ -181,8 +233,11 @@ def differences(
         at, half, h, z = u(sweep.at[k]), u(stencil.half[k]), stencil.h[k], stencil.offset[k]
         y, t1, t2, second = u(x + sweep.hops[k, at, 0, half]), stencil.t1[k], inf, False
         if order == 2:
-            t2, other = front.times[u(x + sweep.hops[k, at, 1, half])], front.speed[y]
+            y2 = u(x + sweep.hops[k, at, 1, half])
+            t2, other = front.times[y2], front.speed[y]
             smooth = max(speed, other) <= JUMP * min(speed, other)
+            if len(front.between) > 0 and front.state[y] & SEEDED:  # it may lie between two sources
+                smooth &= front.origin[y2] == front.origin[y]
             second = (t2 < t1) & (t1 < inf) & smooth
         step, w = h * (2 / 3 if second else 1.0), stencil.per_h[k] * (1.5 if second else 1.0)
         same_wave = origin != NONE and front.origin[y] == origin
@@ -202,11 +257,14 @@ def differences(
 
 
 @bare
-def root(d: int, stencil: Record, slowness: float, bound: float) -> tuple[float, float]:
+def root(
+    d: int, stencil: Record, slowness: float, bound: float, aside: bool
+) -> tuple[float, float]:
     """Solve Σ w² (T - a)² = slowness² over the axes that are upwind of the answer.
 
     Starts with all that could be, and drops the latest until the root is later than the rest.
     The unknown is (T - bound) / slowness, which is of order 1 whatever the units.
+    With `aside`, each of the other axes adds its `stencil.aside`.
     Returns T, and the time that the `after` of every axis used is earlier than.
     """
     cut, speed = bound, 1 / slowness
@@ -221,6 +279,9 @@ def root(d: int, stencil: Record, slowness: float, bound: float) -> tuple[float,
             latest = max(latest, stencil.after[k] if counts else -inf)
         if ww == 0:
             return bound, cut
+        if aside:
+            for k in range(d):
+                aa += 0.0 if stencil.after[k] < cut else stencil.aside[k]
         discriminant = wa * wa - ww * (aa - 1)
         t = bound + (wa + math.sqrt(max(discriminant, 0.0))) * (slowness / ww)
         if discriminant >= 0 and t > latest:
@@ -254,7 +315,14 @@ def update(grid: Grid, front: Front, sweep: Record, stencil: Record, x: int, ord
     d, old = len(grid.shape), front.times[u(x)]
     front.times[u(x)] = inf  # at an edge x is its own neighbour
     slowness, bound, origin = differences(grid, front, sweep, stencil, x, order)
-    new, cut = root(d, stencil, slowness, bound)
+    aside, closer = set_aside(d, stencil, slowness) if is_between(front, origin) else (0.0, inf)
+    new, cut = root(d, stencil, slowness, min(bound, closer), aside > 0)
+    # A seed's straight ray is more accurate than differences of the same wave.
+    seeded = len(front.between) > 0 and (front.state[u(x)] & SEEDED) > 0
+    if seeded and (new >= old or NONE != origin == front.origin[u(x)]):
+        front.times[u(x)], front.state[u(x)] = old, SEEDED
+        wake(d, front, sweep, x)
+        return True
     changed = new != old and not abs(new - old) < ROUNDING * new
     front.times[u(x)] = min(old, new) if changed else old  # any later neighbour may depend on x
     if new > old + slowness:
@@ -263,7 +331,8 @@ def update(grid: Grid, front: Front, sweep: Record, stencil: Record, x: int, ord
                 return False
     # A node learns of a change two nodes upwind through the one between. If that one leaves an
     # earlier neighbour out of its own equation, it has to pass the news on even when unchanged.
-    relays = False
+    # So does one level with a source between nodes, whose time may be the same either way.
+    relays = aside > 0
     for k in range(d):
         relays |= (order == 2) & (stencil.t1[k] < new) & (stencil.after[k] >= cut)
     if changed or relays or front.state[u(x)] & RELAYS:
@@ -356,7 +425,7 @@ def forget(grid: Grid, blocks: Grid, edge: int, front: Front, queue: list, x: in
                 b += min(coordinate(grid, k, x) // edge, blocks.shape[k] - 1) * blocks.strides[k]
                 for half in range(2):
                     y = neighbour(grid, k, x, half)
-                    if t < front.times[y] < inf and front.state[y] != FIXED:
+                    if t < front.times[y] < inf and not front.state[y] & (FIXED | SEEDED):
                         level.append((front.times[y], y))
                         front.times[y] = inf
             schedule(front, queue, b, t)

@@ -23,6 +23,13 @@ def square(n, d=2):
     return np.array(np.meshgrid(*[x] * d, indexing="ij")), h
 
 
+def cone(shape, source, spacing=1.0, periodic=False):
+    """The distance of each node from a fractional index."""
+    offsets = abs(np.moveaxis(np.indices(shape), 0, -1) - source)
+    offsets = np.where(periodic, np.minimum(offsets, shape - offsets), offsets)
+    return np.linalg.norm(offsets * spacing, axis=-1)
+
+
 def length(path, spacing=1.0):
     return np.linalg.norm(np.diff(path, axis=0) * spacing, axis=1).sum()
 
@@ -114,30 +121,95 @@ def test_the_block_size_and_the_pauses_change_nothing(monkeypatch):
 
 @pytest.mark.parametrize("order", [1, 2])
 @pytest.mark.parametrize("periodic", [False, True])
-@pytest.mark.parametrize("shape", [(200,), (37, 50), (12, 17, 9), (7, 6, 5, 8)])
-def test_a_point_source_at_uniform_speed_is_exact(shape, periodic, order):
-    spacing = np.linspace(0.5, 2, len(shape))
-    offsets = abs(np.moveaxis(np.indices(shape), 0, -1) - 2)
-    offsets = np.minimum(offsets, shape - offsets) if periodic else offsets
-    times = travel_time(
-        np.full(shape, 4), [2] * len(shape), spacing, periodic=periodic, order=order
-    )
-    assert_allclose(times, np.linalg.norm(offsets * spacing, axis=-1) / 4, rtol=1e-11)
+@pytest.mark.parametrize("source", [(2, 2, 2, 2), (2.3, 3.5, 0.9, 2)])
+@pytest.mark.parametrize(  # each dimension takes several seconds to compile
+    "shape", [(200,), (37, 50), (12, 17, 9), pytest.param((7, 6, 5, 8), marks=pytest.mark.accept)]
+)
+def test_a_point_source_at_uniform_speed_is_exact(shape, source, periodic, order):
+    spacing, source = np.linspace(0.5, 2, len(shape)), source[: len(shape)]
+    times = travel_time(np.full(shape, 4), source, spacing, periodic=periodic, order=order)
+    assert_allclose(times, cone(shape, source, spacing, periodic) / 4, rtol=1e-11)
 
 
-def test_each_of_several_point_sources_is_factored():
-    sources = [(10, 12), (70, 30), (40, 75)]
-    cones = np.sort([np.hypot(*(np.indices((90, 90)).T - s).T) for s in sources], axis=0)
+@given(
+    seeds,
+    st.lists(
+        st.sampled_from([0, 1e-12, 0.05, 0.3, 0.5, 0.5 + 1e-12, 0.999]), min_size=1, max_size=3
+    ),
+)
+def test_a_source_anywhere_in_a_cell_is_exact_and_a_path_finds_it(seed, fractions):
+    rng, d = np.random.default_rng(seed), len(fractions)
+    shape, spacing, periodic = rng.integers(3, 14, d), rng.uniform(0.3, 3, d), rng.random(d) < 0.4
+    source = rng.integers(shape - 1 + periodic) + fractions
+    times = travel_time(np.ones(shape), source, spacing, periodic=periodic)
+    assert_allclose(times, cone(shape, source, spacing, periodic), rtol=1e-10)
+    end = shortest_path(times, rng.random(d) * (shape - 1), spacing, periodic=periodic)[-1]
+    # Near a node, the place of the source is a square root of rounding errors.
+    assert_allclose((end - source + shape / 2) % shape, shape / 2, atol=1e-6)
+
+
+@pytest.mark.parametrize("n", [1, 2, 3])
+@pytest.mark.parametrize("fraction", [0.2, 0.7])
+def test_a_source_on_the_seam_of_a_short_axis_is_exact(n, fraction):
+    source, periodic = (n - 1 + fraction, 4.4), (True, False)
+    times = travel_time(np.ones((n, 12)), source, periodic=periodic)
+    assert_allclose(times, cone((n, 12), source, 1, periodic), rtol=1e-11)
+
+
+def test_a_source_between_nodes_is_exact_beside_a_wall_and_does_not_leak_through_one():
+    speed = np.ones((20, 20))
+    speed[11] = 0
+    assert_allclose(travel_time(speed, (10.4, 5.3))[:11], cone((11, 20), (10.4, 5.3)), rtol=1e-11)
+    sealed = travel_time(1 - np.eye(20)[::-1], (9.4, 9.4))
+    assert_array_equal(sealed < np.inf, np.indices((20, 20)).sum(0) < 19)
+
+
+def test_a_corner_of_one_source_s_cell_is_reached_sooner_from_another():
+    times = travel_time(np.ones((4, 9)), [(1.5, 4), (2, 6)], spacing=(100, 1))
+    assert_allclose(times[2], abs(np.arange(9) - 6))
+    assert_allclose(travel_time(np.ones(6), [2.25, 2.5, 3]), [2.25, 1.25, 0.25, 0, 1, 2])
+
+
+@given(seeds, st.sampled_from([0.0, 1.0, 8.0]))
+def test_paths_reach_sources_between_nodes_however_rough_the_medium(seed, roughness):
+    speed, nodes, spacing, periodic = random_problem(seed, {1: 30, 2: 40, 3: 12}, roughness)
+    shape, rng = np.array(speed.shape), np.random.default_rng(seed)
+    sources = nodes + rng.uniform(-0.5, 0.5, np.shape(nodes))
+    sources = np.where(periodic, sources % shape, sources.clip(0, shape - 1))
+    times = travel_time(speed, sources, spacing, periodic=periodic)
+    assert_array_equal(times < np.inf, travel_time(speed, nodes, periodic=periodic) < np.inf)
+    start = np.unravel_index(np.where(times < np.inf, times, -1).argmax(), times.shape)
+    for given_sources, within in ((sources, 1e-12), (None, 1.5)):
+        path = shortest_path(times, start, spacing, periodic=periodic, sources=given_sources)
+        assert tuple(path[0]) == start
+        assert abs((path[-1] - sources + shape / 2) % shape - shape / 2).max(1).min() < within
+        assert speed[visited(path, shape)].all()
+
+
+def test_paths_are_straight_to_sources_on_and_between_nodes():
+    sources = [(10.3, 12.6), (70.5, 30.5), (40, 75)]
+    times = travel_time(np.ones((90, 90)), sources)
+    for start, source in zip([(0, 45), (89, 3.2), (12, 89)], sources, strict=True):
+        path = shortest_path(times, start)
+        assert_allclose(path[[0, -1]], [start, source], atol=1e-9)
+        assert length(path) == pytest.approx(length(path[[0, -1]]), rel=5e-3)
+
+
+@pytest.mark.parametrize(
+    "sources", [[(10, 12), (70, 30), (40, 75)], [(10.3, 12.6), (70.5, 30), (40, 75)]]
+)
+def test_each_of_several_point_sources_is_factored(sources):
+    cones = np.sort([cone((90, 90), source) for source in sources], axis=0)
     error = abs(travel_time(np.ones((90, 90)), sources) - cones[0])
     assert error[cones[1] - cones[0] > 4].max() < 1e-3
     assert error.max() < 0.35  # of a cell, where two waves meet
 
 
-def gradient_errors(n, d=2, **options):
-    """About a point source, at speed 2 + y."""
+def gradient_errors(n, d=2, shift=0.0, **options):
+    """About a point source `shift` nodes from the centre on each axis, at speed 2 + y."""
     x, h = square(n, d)
-    exact = np.arccosh(1 + (x**2).sum(0) / (4 * (2 + x[1])))
-    return abs(travel_time(2 + x[1], (n // 2,) * d, h, **options) - exact)
+    exact = np.arccosh(1 + ((x - shift * h) ** 2).sum(0) / (2 * (2 + shift * h) * (2 + x[1])))
+    return abs(travel_time(2 + x[1], (n // 2 + shift,) * d, h, **options) - exact)
 
 
 def test_the_plain_scheme_has_the_known_errors_in_a_speed_gradient():
@@ -150,6 +222,14 @@ def test_the_plain_scheme_has_the_known_errors_in_a_speed_gradient():
 def test_factoring_restores_the_order(d, n, order):
     coarse, fine = (gradient_errors(m + 1, d, order=order).mean() for m in (n, 2 * n))
     assert np.log2(coarse / fine) == pytest.approx(order, abs=0.2)
+
+
+@pytest.mark.parametrize("shift", [0.05, 0.3, 0.5, -0.2])
+@pytest.mark.parametrize(("d", "n"), [(2, 100), (3, 30)])
+def test_a_source_between_nodes_is_as_accurate_as_one_on_a_node(d, n, shift):
+    coarse, fine = (gradient_errors(m + 1, d, shift).mean() for m in (n, 2 * n))
+    assert np.log2(coarse / fine) == pytest.approx(2, abs=0.2)
+    assert fine < 1.4 * gradient_errors(2 * n + 1, d).mean()
 
 
 def test_a_plane_source_converges_at_second_order():
@@ -204,6 +284,18 @@ def test_walls_as_a_mask_or_as_zero_speed(walled):
     assert_array_equal(times == np.inf, unreachable)
 
 
+def test_masks_are_honoured_in_lists_and_in_masks_made_from_them():
+    field = np.ma.masked_equal([[1, 2, 9, 1, 1]], 9)
+    expected = [[0, 0.5, np.inf, np.inf, np.inf]]
+    for speed in (field, list(field), [list(field[0])]):
+        assert_allclose(travel_time(speed, (0, 0), order=1, factored=False), expected)
+    assert_allclose(travel_time(field, (0, 0), obstacles=field > 5, factored=False), expected)
+    assert_allclose(travel_time(np.ones((1, 5)), field > 1), [[1, 0, 1, 2, 3]])
+    assert_allclose(signed_distance(list(field - 1.5)), [[-0.5, 0.5, np.inf, -np.inf, -np.inf]])
+    with pytest.raises(ValueError, match="obstacle"):
+        shortest_path(list(field), (0, 2))
+
+
 def test_a_path_goes_round_the_wall(walled):
     wall, times = walled
     path = shortest_path(times, (300, 200), 0.005)
@@ -222,6 +314,7 @@ def test_a_path_goes_round_the_wall(walled):
         ((-1, 0), "off the grid"),
         ((np.nan, 0), "finite"),
         ((1, 2, 3), "2 entries"),
+        (np.ma.masked_equal([1, 2], 2), "start has masked"),
     ],
 )
 def test_impossible_paths_raise(walled, start, cause):
@@ -232,6 +325,15 @@ def test_impossible_paths_raise(walled, start, cause):
 def test_times_with_a_false_minimum_or_nan_raise():
     with pytest.raises(ValueError, match="no neighbour is earlier"):
         shortest_path([0, 3, 2, 2, 4], 4)
+    dented = travel_time(np.ones((40, 40)), (0, 0))
+    dented[30, 30] -= 5
+    with pytest.raises(ValueError, match="no neighbour is earlier"):
+        shortest_path(dented, (30, 30))
+    for source in (5, 5.5):  # the seam is left out
+        with pytest.raises(ValueError, match="same periodic axes"):
+            shortest_path(travel_time(np.ones(40), source, periodic=True), 35)
+    with pytest.raises(ValueError, match="and sources"):
+        shortest_path(travel_time(np.ones(40), 5.5), 35, sources=20.5)
     with pytest.raises(ValueError, match="nan"):
         shortest_path([0, np.nan, 2], 2)
 
@@ -345,7 +447,14 @@ def test_every_way_to_give_the_sources():
         ({"sources": [(0, 0), (1,)]}, "2 entries"),
         ({"sources": [(0, 3)]}, "not a node"),
         ({"sources": [(-1, 0)]}, "not a node"),
-        ({"sources": [(0.5, 0)]}, "not coordinates"),
+        ({"sources": [(1.01, 0)]}, "not coordinates"),
+        ({"sources": [(2, 0)], "periodic": True}, "nor between its nodes"),
+        ({"sources": (0, 0.6), "speed": [[1, 0, 1]] * 2}, r"\[0.0, 0.6\] is inside an obstacle"),
+        ({"sources": np.ma.masked_equal([(0, 0), (1, 1)], 1)}, "sources has masked"),
+        ({"sources": [(0, np.ma.masked)]}, "sources has masked"),
+        ({"obstacles": np.ma.masked_equal(np.eye(2, 3), 1)}, "obstacles has masked"),
+        ({"spacing": np.ma.masked_equal([1, 2], 2)}, "spacing has masked"),
+        ({"periodic": np.ma.array([True, False], mask=[1, 0])}, "periodic has masked"),
         ({"spacing": 0}, "positive"),
         ({"spacing": np.nan}, "finite"),
         ({"spacing": (1, 1, 1)}, "each of the 2 axes"),
