@@ -41,6 +41,7 @@ class Bellman:
         self.policy, self._changed = np.empty(states, int), np.arange(states, dtype=np.uint32)
         self._ceilings, self._rise = np.empty(table.rewards.shape[::-1], np.float32), 0.0
         self._v, self._norm = np.zeros(states), 0.0
+        self._reward_error = float(np.max(model.reward_errors))
         kernels.begin(table.arguments[2], self.policy, self._ceilings)
         ends = np.cumsum(model.widths, dtype=np.uint32)  # a slot fits any of its state's rows
         columns = np.empty(0 if table.dense else ends[-1], np.uint32)
@@ -68,8 +69,15 @@ class Bellman:
         )
         self._select(self._changed[:changes])
         low, mean, high, least, most = kernels.extent(out, v)
-        error = model.rounding * max(self._norm, most, -least) + model.reward_error
+        error = model.rounding * max(self._norm, most, -least) + self._reward_error
         return Backup(out, low, mean, high, least, most, error, changes)
+
+    def sizes(self, v: Array, backed_up: Array) -> Array:
+        """The larger of |T v| and γ P |v| in each state: its scale, even where terms cancel."""
+        out = np.empty_like(v)
+        unpaid = Table(self.chain.actions, np.zeros((len(v), 1)), self.chain.dense)
+        kernels.jacobi(*unpaid.arguments, self.gamma, abs(v), out)
+        return np.maximum(out, abs(backed_up), out=out)
 
     def _select(self, states: Array) -> None:
         chain = self.chain.addresses, self.chain.rewards

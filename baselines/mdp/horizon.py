@@ -6,7 +6,8 @@ import numpy as np
 
 from baselines.mdp.bellman import Bellman
 from baselines.mdp.model import reserve
-from baselines.mdp.solution import Solution, goal
+from baselines.mdp.solution import Solution
+from baselines.mdp.tolerance import RELATIVE, SPREAD, reported
 from ctrl_envs.common.checks import Array
 
 
@@ -25,4 +26,7 @@ def induct(
         values[t], policy[t] = backup.values, bellman.policy
         error = bellman.gamma * error + backup.error
         bound, size = max(bound, error), max(size, backup.most, -backup.least)
-    return Solution(values, policy, bound, goal(tolerance, size), horizon)
+    if tolerance is None:  # nothing stops early, so each value is as close as its rounding allows
+        aim = RELATIVE * np.minimum(size, SPREAD * abs(values[0]).min())
+        tolerance = reported(aim, bound <= RELATIVE * size, bound)
+    return Solution(values, policy, bound, tolerance, horizon)

@@ -102,6 +102,16 @@ def unusable(rewards: Array, limit: float) -> int:
 
 
 @kernel
+def smallest(rewards: Array) -> float:
+    """The least |reward| that is not 0, or infinity."""
+    least = np.inf
+    for s in range(u64(len(rewards))):
+        for a in range(u64(rewards.shape[1])):
+            least = min(least, abs(rewards[s, a]) if rewards[s, a] else np.inf)
+    return least
+
+
+@kernel
 def survey(
     addresses: Array, dense: bool, rewards: Array, allowance: float, widths: Array
 ) -> tuple[int, int, float]:
@@ -336,3 +346,23 @@ def spread(starts: Array, neighbours: Array, reached: Array, order: Array, count
                 count += 1
         i += 1
     return count
+
+
+@kernel
+def prune(starts: Array, rows: Array, owners: Array, alive: Array) -> None:
+    """Clear `alive` for each row that may lead to a state with no live row, until none does.
+
+    The rows that may lead to state s are rows[starts[s] : starts[s + 1]].
+    """
+    left = np.zeros(len(starts) - 1, np.int64)
+    for row in range(len(owners)):
+        left[owners[row]] += alive[row]
+    dead = [s for s in range(len(left)) if not left[s]]
+    while dead:
+        s = dead.pop()
+        for row in rows[starts[s] : starts[s + 1]]:
+            if alive[row]:
+                alive[row] = False
+                left[owners[row]] -= 1
+                if not left[owners[row]]:
+                    dead.append(owners[row])

@@ -1,6 +1,6 @@
 """A user's transitions and rewards, checked, and copied only where they must be."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,8 @@ import psutil
 from scipy import sparse
 
 from baselines.mdp import kernels
+from baselines.mdp.arrays import stack
+from baselines.mdp.rewards import mean_rewards
 from baselines.mdp.table import Rows, Table
 from ctrl_envs.common.checks import Array
 
@@ -15,7 +17,7 @@ EPSILON = float(np.finfo(float).eps)
 ALLOWANCE = 1e-5  # in the sum of a row: enough for float32, and too little for a slip
 MAX_ENTRIES = 2**31 - 1  # indices have 32 bits
 MAX_REWARD = 1e200  # leaves room for sums and extrapolations
-VECTORS = 20  # of S floats: the most that a solver holds at once
+VECTORS = 26  # of S floats: the most that a solver holds at once
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,14 @@ class Model:
         widths: The most entries in any of a state's rows.
         rounding: A computed r + γ P v is within this times max(|v|, |r + γ P v|) of the one that
             exact arithmetic gives, with rows that sum to exactly 1.
-        reward_error: What any rounding of the rewards themselves adds to that.
+        reward_errors: What any rounding of the rewards themselves adds to that. It
+            broadcasts to (S, A).
     """
 
     table: Table
     widths: Array
     rounding: float
-    reward_error: float = 0.0
+    reward_errors: Array | float = 0.0
 
     @property
     def states(self) -> int:
@@ -51,29 +54,25 @@ def reserve(needed: float, what: str) -> None:
         raise MemoryError(f"{what} needs {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free")
 
 
-def real_array(name: str, value: Any) -> Array:
-    """`value` as an array of any real type, with no copy if it is one already."""
-    try:
-        array = np.asarray(value.toarray() if sparse.issparse(value) else value)
-    except ValueError as error:
-        raise ValueError(f"{name} must be a rectangular array: {error}") from error
-    if array.dtype.kind not in "biuf":
-        raise ValueError(f"{name} must hold real numbers, got an array of {array.dtype}")
-    return array
-
-
 def read_model(transitions: Any, rewards: Any) -> Model:
-    matrices, rewards = _matrices(transitions), real_array("rewards", rewards)
+    matrices, (rewards, shape) = _matrices(transitions), stack("rewards", rewards, -np.inf)
     actions, states = len(matrices), matrices[0].shape[0]
-    if rewards.shape != (states, actions):
+    if shape not in ((states, actions), (states,), (actions, states, states)):
         raise ValueError(
-            f"rewards must be (S, A) = {states, actions} to match the transitions, "
-            f"got {rewards.shape}"
+            f"rewards must be (S, A) = {states, actions} to match the transitions, or (S,) or "
+            f"(A, S, S); got {shape}"
         )
     dense = not any(map(sparse.issparse, matrices)) and _mostly_filled(matrices)
     _check_size(matrices, dense)
+    moves, sizes = [(_dense_rows if dense else _sparse_rows)(m) for m in matrices], None
+    if len(shape) == 3:
+        largest = max(len(rows.p) for rows in moves)
+        reserve(64 * largest + 48 * states * actions, "taking the mean of the rewards")
+        rewards, sizes = mean_rewards(moves, rewards)
+    elif len(shape) == 1:
+        rewards = np.broadcast_to(rewards[:, None], (states, actions))
     rewards = _plain(rewards)
-    table = Table([(_dense_rows if dense else _sparse_rows)(m) for m in matrices], rewards, dense)
+    table = Table(moves, rewards, dense)
     check_rewards(table)
     widths = np.zeros(states, np.uint32)
     state, action, slack = kernels.survey(*table.arguments, ALLOWANCE, widths)
@@ -88,7 +87,22 @@ def read_model(transitions: Any, rewards: Any) -> Model:
         kernels.rescale(*table.arguments)
         slack = 0.0
     # Half an epsilon for each entry, once in the row's sum and once in its product with v.
-    return Model(table, widths, slack + (longest + 4) * EPSILON)
+    model = Model(table, widths, slack + (longest + 4) * EPSILON)
+    return model if sizes is None else averaged(model, sizes, (longest + 2) * EPSILON)
+
+
+def averaged(model: Model, sizes: Array, rounding: float) -> Model:
+    """Allow for rewards that are means, exact to `rounding` of the mean `sizes` of their terms.
+
+    Up to twice a reward's own size, that error counts as relative, like the rest of `rounding`. So
+    a penalty adds nothing unless it is taken. A mean that may be 0 is set to 0 in place, because
+    with a discount of 1 its sign can decide whether values are finite.
+    """
+    rewards = model.table.rewards
+    zero = abs(rewards) <= rounding * sizes
+    rewards[zero] = 0
+    errors = rounding * np.maximum(sizes - 2 * abs(rewards), 0) * (1 + zero)
+    return replace(model, rounding=model.rounding + 4 * rounding, reward_errors=errors)
 
 
 def check_rewards(table: Table) -> None:
@@ -96,29 +110,16 @@ def check_rewards(table: Table) -> None:
     if (s := kernels.unusable(table.arguments[2], MAX_REWARD)) < 0:
         return
     if (best := table.rewards[s].max()) == -np.inf:
-        raise ValueError(f"state {s} has no allowed action: all of its rewards are -inf")
+        raise ValueError(f"state {s} has no allowed action: all of its rewards are -inf or masked")
     raise ValueError(f"rewards must be -inf or within ±{MAX_REWARD:g}, but state {s} has {best}")
 
 
 def _matrices(transitions: Any) -> Any:
     """An (A, S, S) array, or a list of A square matrices, with nothing large copied."""
     expected = "transitions must be (A, S, S), or a list of A matrices of shape (S, S)"
-    if sparse.issparse(transitions):
-        if transitions.ndim != 3:
-            raise ValueError(f"{expected}; got one sparse matrix of shape {transitions.shape}")
-        transitions = [transitions[a] for a in range(transitions.shape[0])]
-    listed = isinstance(transitions, list | tuple) or getattr(transitions, "dtype", "") == "O"
-    matrices: Any
-    if listed and any(hasattr(m, "shape") for m in transitions):
-        matrices = [m if sparse.issparse(m) else real_array("transitions", m) for m in transitions]
-        if len(shapes := {m.shape for m in matrices}) > 1:
-            raise ValueError(f"{expected}; got matrices of shapes {sorted(shapes)}")
-        if any(m.dtype.kind == "c" for m in matrices):
-            raise ValueError("transitions must hold real numbers, got complex ones")
-        shape = (len(matrices), *shapes.pop())
-    else:
-        matrices = real_array("transitions", list(transitions) if listed else transitions)
-        shape = matrices.shape
+    if sparse.issparse(transitions) and transitions.ndim != 3:
+        raise ValueError(f"{expected}; got one sparse matrix of shape {transitions.shape}")
+    matrices, shape = stack("transitions", transitions)
     if len(shape) != 3 or shape[1] != shape[2] or 0 in shape:
         swapped = len(shape) == 3 and shape[0] == shape[2] != shape[1]
         raise ValueError(
@@ -128,7 +129,7 @@ def _matrices(transitions: Any) -> Any:
 
 
 def _mostly_filled(matrices: Any) -> bool:
-    """Validatord from a sample, since only the speed depends on the answer."""
+    """Judged from a sample, since only the speed depends on the answer."""
     states = len(matrices[0])
     step = states // 50 + 1
     sample = np.array([m[::step, step // 2 :: step] for m in matrices[:: len(matrices) // 8 + 1]])

@@ -5,7 +5,15 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from baselines.mdp.model import ALLOWANCE, EPSILON, Model, check_rewards, read_model, reserve
+from baselines.mdp.model import (
+    ALLOWANCE,
+    EPSILON,
+    Model,
+    averaged,
+    check_rewards,
+    read_model,
+    reserve,
+)
 from baselines.mdp.table import Table
 from ctrl_envs.common.checks import Array
 
@@ -34,7 +42,7 @@ def _restrict(model: Model, policy: Array) -> Model:
     _check_allowed(model, taken)
     rewards = np.ascontiguousarray(np.where(taken, model.table.rewards, -np.inf))
     check_rewards(table := Table(model.table.actions, rewards, model.table.dense))
-    return replace(model, table=table)
+    return replace(model, table=table, reward_errors=_errors(model, taken))
 
 
 def _mix(model: Model, policy: Array) -> Model:
@@ -51,11 +59,20 @@ def _mix(model: Model, policy: Array) -> Model:
     earned = chances * np.where(chances > 0, model.table.rewards, 0)
     mixed = read_model([weights @ model.table.matrix()], earned.sum(1, keepdims=True))
     rounding = 2 * (chances.shape[1] + 1) * EPSILON  # of a mean over the actions
+    sizes = abs(earned).sum(1, keepdims=True)
+    mixed = averaged(mixed, sizes, rounding + model.rounding)
     return replace(
         mixed,
         rounding=mixed.rounding + model.rounding + rounding,
-        reward_error=rounding * float(abs(earned).sum(1).max()),
+        reward_errors=mixed.reward_errors + _errors(model, chances),
     )
+
+
+def _errors(model: Model, chances: Array) -> Array | float:
+    """The errors in the rewards of the actions that are taken."""
+    if not np.ndim(model.reward_errors):
+        return model.reward_errors
+    return (chances * model.reward_errors).sum(1, keepdims=True)
 
 
 def _check_allowed(model: Model, taken: Array) -> None:

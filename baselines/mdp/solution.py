@@ -4,13 +4,6 @@ from dataclasses import dataclass
 
 from ctrl_envs.common.checks import Array
 
-RELATIVE_TOLERANCE = 1e-8
-
-
-def goal(tolerance: float | None, size: float) -> float:
-    """The error allowed in values whose largest magnitude is `size`."""
-    return tolerance or RELATIVE_TOLERANCE * size
-
 
 @dataclass(frozen=True, eq=False)
 class Solution:
@@ -21,7 +14,8 @@ class Solution:
         policy: An action for each state, (S,), or with a horizon (horizon, S). Following it loses
             at most twice `error_bound`. From `evaluate_policy`, it is the policy that was given.
         error_bound: No value is further than this from the exact one, rounding included.
-        tolerance: The bound that was aimed for.
+        tolerance: The bound that was aimed for. By default each state has its own, and this is the
+            loosest if all were met, or else the tightest.
         iterations: How many times the Bellman operator was applied.
     """
 

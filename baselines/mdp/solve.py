@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from baselines.eikonal.masks import unmasked
+from baselines.mdp.arrays import real_array
 from baselines.mdp.bellman import Bellman
 from baselines.mdp.horizon import induct
 from baselines.mdp.iteration import PolicyIteration, ValueIteration
-from baselines.mdp.model import MAX_REWARD, Model, read_model, real_array
+from baselines.mdp.model import MAX_REWARD, Model, read_model
 from baselines.mdp.policy import follow
 from baselines.mdp.solution import Solution
+from baselines.mdp.undiscounted import solve_total
 from ctrl_envs.common.checks import finite, finite_array, positive, whole
 
 METHODS = {"policy_iteration": PolicyIteration, "value_iteration": ValueIteration}
@@ -35,10 +38,13 @@ def solve_mdp(
     Args:
         transitions: P, as an (A, S, S) array or a list of A SciPy sparse matrices. A row must sum
             to 1 within 1e-5, and is rescaled. The rows of forbidden actions are ignored.
-        rewards: r, (S, A). -inf forbids an action.
-        discount: γ, from 0 to below 1. With a horizon it may be 1.
-        method: "policy_iteration" or "value_iteration".
-        tolerance: The largest error allowed in any value. By default, 1e-8 of the largest |V|.
+        rewards: r, as (S, A); or (S,), for any action; or for each move, in the forms of
+            `transitions`. -inf or a mask forbids an action.
+        discount: γ, from 0 to 1. With 1 and no horizon, every state must be able to reach an
+            ending: a state that no action leaves, and that pays 0.
+        method: "policy_iteration" or "value_iteration". A discount of 1 has only the first.
+        tolerance: The largest error allowed in any value. By default, 1e-8 of the largest |V|,
+            or of each state's own scale if those differ by more than 100 times.
         max_iterations: A cap, at which it warns and returns what it has.
         horizon: Solve for this many decisions by backward induction, which has no method or cap.
         final_reward: The value once the horizon is reached, (S,). By default 0.
@@ -70,7 +76,7 @@ def evaluate_policy(
             lambda t: Bellman(follow(model, policy[t]), request.gamma), model.states
         )
     else:
-        solution = request.solve(follow(model, policy))
+        solution = request.solve(follow(model, policy), given_policy=True)
     return request.report(replace(solution, policy=policy))
 
 
@@ -89,10 +95,6 @@ class _Request:
         self.gamma = finite("discount", discount)
         if not 0 <= self.gamma <= 1:
             raise ValueError(f"discount must be between 0 and 1, got {discount!r}")
-        if horizon is None and self.gamma == 1:
-            raise ValueError(
-                "with a discount of 1 the values may be infinite: use one below 1, or a horizon"
-            )
         if horizon is None and final_reward is not None:
             raise ValueError("final_reward is paid when the horizon is reached, so give a horizon")
         if method not in list(METHODS):
@@ -100,11 +102,14 @@ class _Request:
         self.method, self.limit = METHODS[method], whole("max_iterations", max_iterations)
         self.tolerance = None if tolerance is None else positive("tolerance", tolerance)
         self.horizon = None if horizon is None else whole("horizon", horizon, 0)
-        self.final = finite_array("final_reward", 0 if final_reward is None else final_reward)
+        final = 0 if final_reward is None else unmasked("final_reward", final_reward)
+        self.final = finite_array("final_reward", final)
         if (abs(self.final) > MAX_REWARD).any():
             raise ValueError(f"final_reward must be within ±{MAX_REWARD:g}, or values may overflow")
 
-    def solve(self, model: Model) -> Solution:
+    def solve(self, model: Model, given_policy: bool = False) -> Solution:
+        if self.horizon is None and self.gamma == 1:
+            return solve_total(model, self.tolerance, self.limit, given_policy)
         bellman = Bellman(model, self.gamma)
         if self.horizon is None:
             return self.method(bellman).run(self.tolerance, self.limit)

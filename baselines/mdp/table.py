@@ -21,6 +21,13 @@ class Rows(NamedTuple):
     columns: Array
     p: Array
 
+    def moves(self) -> tuple[Array, Array, Array]:
+        """The state, the next state and the probability of each entry, if the rows have no gaps."""
+        states = np.arange(len(self.starts), dtype=np.uint32)
+        s = np.repeat(states, self.stops - self.starts)
+        t = self.columns if len(self.columns) else np.resize(states, len(s))
+        return s, t[: len(s)], self.p[: len(s)]
+
     def matrix(self, wanted: Array) -> Any:
         """A sparse copy, (S, S), in which only the wanted rows have entries."""
         states = len(self.starts)

@@ -1,5 +1,6 @@
 """Finite MDPs, against closed forms, exact arithmetic, a linear program and real episodes."""
 
+import itertools
 import tracemalloc
 import warnings
 from fractions import Fraction
@@ -8,6 +9,7 @@ from types import SimpleNamespace
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -128,6 +130,233 @@ def test_the_bound_holds_wherever_a_run_stops(method, seed, states, gamma, scale
     best, bound = exact_optimum(p, rewards, gamma), Fraction(solution.error_bound)
     assert all(abs(Fraction(v) - b) <= bound for v, b in zip(solution.values, best, strict=True))
     assert (best - exact_values(p, rewards, gamma, solution.policy)).max() <= 2 * bound
+
+
+def with_pits(p, rewards, penalties):
+    """With an absorbing state for each penalty, which nothing leads to."""
+    pits = np.eye(len(penalties))
+    paid = np.repeat(np.array(penalties, float)[:, None], len(p), 1)
+    return np.array([sparse.block_diag([m, pits]).toarray() for m in p]), np.vstack([rewards, paid])
+
+
+@both_methods
+@pytest.mark.parametrize(
+    "penalties",
+    [[-1e4], [-1e9], [1e9], [-1e150], -1e9 * np.arange(1, 20), -(10.0 ** np.arange(12))],
+)
+def test_penalties_elsewhere_do_not_blur_the_forest(method, penalties):
+    p, rewards = with_pits(*FOREST, penalties)
+    exact = np.append([26.244, 29.484, 33.484], np.multiply(penalties, 10))
+    followed = evaluate_policy(p, rewards, 0.9, np.tile([1.0, 0], (len(exact), 1)))
+    for solution in (solve_mdp(p, rewards, 0.9, method=method), followed):
+        assert_within_bound(solution, exact)
+        assert_allclose(solution.values, exact, rtol=2e-8)
+    plan = solve_mdp(p, rewards, 1, horizon=3)
+    assert plan.converged
+    assert_allclose(plan.values[0, :3], [3.33, 6.93, 10.93], rtol=1e-14)
+
+
+@both_methods
+def test_one_penalty_loosens_the_bound_only_by_its_rounding(method):
+    problem = with_pits(*FOREST, [-1e9])
+    assert solve_mdp(*problem, 0.9, method=method).tolerance < 1e-3
+    assert solve_mdp(*problem, 0.9, horizon=5).tolerance < 1e-3
+    alone = solve_mdp(*with_pits(FOREST[0], 0 * FOREST[1], [-1e9]), 0.9, method=method)
+    assert_allclose(alone.values[:3], 0, atol=2e-8)
+    with pytest.warns(RuntimeWarning, match="the limit of rounding"):
+        asked = solve_mdp(*with_pits(*FOREST, [-1e30]), 0.9, method=method, tolerance=1e-6)
+    assert asked.values[0] == pytest.approx(26.244, abs=1e-6)
+
+
+@both_methods
+@given(
+    seed=st.integers(0, 10**6),
+    states=st.integers(2, 7),
+    gamma=st.sampled_from([0, 0.5, 0.95]),
+    penalty=st.sampled_from([-1e6, -1e9, 1e12, -1e40]),
+    cap=st.sampled_from([2, 8, 10**6, 10**6]),
+)
+def test_a_penalty_blurs_only_the_values_that_incur_it(method, seed, states, gamma, penalty, cap):
+    p, rewards = random_mdp(seed, states, successors=1 + seed % 2)
+    rewards[0] += penalty
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        solution = solve_mdp(p, rewards, gamma, method=method, max_iterations=cap)
+    assert len(caught) == (not solution.converged)
+    errors = abs(np.array(list(map(Fraction, solution.values))) - exact_optimum(p, rewards, gamma))
+    assert errors.max() <= solution.error_bound
+    if solution.converged or cap > 8:
+        assert solution.converged
+        sizes = exact_values(p, abs(rewards) + 1, gamma, solution.policy)
+        assert (errors <= 1e-6 * sizes).all()
+
+
+@pytest.mark.parametrize("hidden", [99, np.nan])
+def test_masked_actions_are_forbidden(hidden):
+    rewards = np.ma.array([[0, 0], [hidden, 1], [4, 2]], mask=[[0, 0], [1, 0], [0, 0]])
+    exact = exact_optimum(FOREST[0], np.where(rewards.mask, -np.inf, rewards), 0.9).astype(float)
+    moves = np.ma.repeat(rewards.T[..., None], 3, 2)
+    for form in (rewards, list(rewards), list(map(list, rewards)), moves, list(moves)):
+        assert_within_bound(solve_mdp(np.ma.array(FOREST[0]), form, 0.9), exact)
+        with pytest.raises(ValueError, match="forbidden"):
+            evaluate_policy(FOREST[0], form, 0.9, [0, 0, 0])
+
+
+@given(st.integers(0, 10**6), st.sampled_from([1, 3, 6, 40]))
+def test_rewards_for_each_state_or_each_move(seed, states):
+    p, rng = random_mdp(seed, states)[0], np.random.default_rng(seed)
+    moves = rng.normal(size=p.shape) * (rng.random(p.shape) < 0.7)
+    moves[1:][rng.random(p[1:].shape) < 0.05] = -np.inf  # which forbids only if it can happen
+    means = np.zeros((states, 3))
+    for a, s, t in np.argwhere(p):
+        means[s, a] += p[a, s, t] * moves[a, s, t]
+    listed = list(map(sparse.csr_matrix, moves))
+    forms = [
+        moves,
+        moves.tolist(),
+        listed,
+        np.array(listed),
+        [moves[0], *map(sparse.coo_array, moves[1:])],
+    ]
+    cases = [(form, means) for form in forms] + [(means[:, 0], means[:, [0, 0, 0]])]
+    given_p = p if seed % 2 else list(map(sparse.csr_array, p))
+    for form, table in cases:
+        v = solve_mdp(given_p, form, 0.9, tolerance=1e-10).values
+        assert_allclose(q_values(p, table, 0.9, v).max(1), v, atol=1e-9)
+        followed = evaluate_policy(given_p, form, 0.9, [0] * states, tolerance=1e-10).values
+        assert_allclose(table[:, 0] + 0.9 * p[0] @ followed, followed, atol=1e-9)
+
+
+def test_the_bound_allows_for_rounding_in_the_mean_of_a_reward():
+    p, moves = np.full((1, 3, 3), [0.25, 0.25, 0.5]), np.full((1, 3, 3), [1e17, 1, -5e16])
+    with pytest.warns(RuntimeWarning, match="the limit of rounding"):
+        solution = solve_mdp(p, moves, 0.5)
+    assert 0.4 < abs(solution.values - 0.5).max() <= solution.error_bound
+    shunned = np.stack([FOREST[1][:, [0, 0, 0]], np.full((3, 3), -1e30)])
+    assert_within_bound(solve_mdp(FOREST[0], shunned, 0.9), [26.244, 29.484, 33.484])
+
+
+def exact_totals(p, rewards, policy):
+    """A policy's total rewards, or None if it is paid for ever."""
+    states = np.arange(len(policy))
+    chain, r = p[policy, states], rewards[states, policy]
+    reach = np.linalg.matrix_power(chain + np.eye(len(r)), len(r)) > 0
+    recurrent = (reach <= reach.T).all(1)
+    if r[recurrent].any():
+        return None
+    return exact_values(p * ~recurrent[:, None], rewards, 1, policy)
+
+
+def episodic_mdp(seed, states, pay):
+    """State 0 is the ending, and the last action of any other may lead to the state before it."""
+    p, rng = random_mdp(seed, states, 2, 1 + seed % 2)[0], np.random.default_rng(seed)
+    p[1] = (p[1] + np.eye(states, k=-1)) / 2
+    p[:, 0] = np.eye(states)[0]
+    rewards = rng.choice(np.array(pay, float), (states, 2))
+    rewards[0] = 0
+    return p, rewards
+
+
+@pytest.mark.parametrize("pay", [(0, 0, -1, -3), (0, 0, 0, 1, -1, -4), (0, -1, -2, -1e9)])
+@given(seed=st.integers(0, 10**6), states=st.integers(1, 5), cap=st.sampled_from([1, 99, 99]))
+def test_total_rewards_are_the_best_of_every_policy(pay, seed, states, cap):
+    p, rewards = episodic_mdp(seed, states, pay)
+    # If no v has r + P v <= v, some cycle gains for ever.
+    finite = linprog(np.zeros(states), np.vstack(p - np.eye(states)), -rewards.T.ravel()).success
+    if not finite:
+        with pytest.raises(ValueError, match=r"state \d is infinite"):
+            solve_mdp(p, rewards, 1)
+        return
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        solution = solve_mdp(p, rewards, 1, max_iterations=cap)
+    assert len(caught) == (not solution.converged) <= (cap == 1)
+    totals = (exact_totals(p, rewards, list(a)) for a in itertools.product((0, 1), repeat=states))
+    best = np.max([v for v in totals if v is not None], 0)
+    values, earned = list(map(Fraction, solution.values)), exact_totals(p, rewards, solution.policy)
+    assert abs(best - values).max() <= solution.error_bound
+    assert abs(earned - values).max() <= solution.error_bound
+    assert_allclose(solution.values, earned.astype(float), rtol=1e-12, atol=1e-12)
+    assert_within_bound(evaluate_policy(p, rewards, 1, solution.policy), earned)
+
+
+@pytest.mark.parametrize(
+    "name", ["FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalkingSlippery-v1", "Taxi-v4"]
+)
+def test_undiscounted_envs_match_a_linear_program_and_their_policies_end(name):
+    p, rewards = read_env(name)
+    solution, states = solve_mdp(p, rewards, 1), len(rewards)
+    constraints = sparse.vstack([m - sparse.eye_array(states) for m in p]), -rewards.T.ravel()
+    least = linprog(np.ones(states), *constraints, bounds=[(None, None)] * (states - 1) + [(0, 0)])
+    assert_allclose(solution.values, least.x, atol=1e-7)
+    assert solution.error_bound < 1e-10
+    s, a = np.arange(states - 1), solution.policy[:-1]
+    chain = sparse.vstack(p, "csr")[a * states + s].toarray()[:, :-1]
+    earned = np.linalg.solve(np.eye(states - 1) - chain, rewards[s, a])  # singular if it loops
+    assert_allclose(earned, solution.values[:-1], atol=1e-9)
+
+
+@both_methods
+def test_a_free_cycle_is_left_for_a_prize_or_a_tie_but_not_at_a_cost(method):
+    p = np.eye(3)[[[1, 0, 2], [0, 2, 2]]]  # swap between 0 and 1; or stay in 0, and leave from 1
+    for prize in (5, 0, -5):
+        solution = solve_mdp(p, [[0, 0], [0, prize], [0, 0]], 1, method=method)
+        assert_within_bound(solution, [max(prize, 0)] * 2 + [0])
+        assert (solution.policy[:2].tolist() == [0, 1]) == (prize >= 0)
+    assert_within_bound(evaluate_policy(p, [[0, 0], [0, 5], [0, 0]], 1, [1, 1, 0]), [0, 5, 0])
+
+
+def test_cycles_that_gain_are_refused_and_cycles_that_cancel_are_not():
+    p = np.eye(3)[[[1, 0, 2], [2, 2, 2]]]
+    for there, back in ((1e-30, 0), (3, -2.999)):
+        with pytest.raises(ValueError, match=r"state [01] is infinite: action 0"):
+            solve_mdp(p, [[there, 1], [back, 1], [0, 0]], 1)
+    assert_within_bound(solve_mdp(p, [[3, 1], [-3, 1], [0, 0]], 1), [4, 1, 0])
+    # A potential added to every move shifts the values, and makes every free cycle cancel.
+    lake, rewards = read_env("FrozenLake8x8-v1")
+    phi = np.append(np.random.default_rng(0).random(64), 0)
+    shaped = solve_mdp(lake, rewards.T[..., None] + phi - phi[:, None], 1)
+    assert shaped.converged
+    assert_allclose(shaped.values + phi, solve_mdp(lake, rewards, 1).values, atol=1e-10)
+
+
+def test_a_long_fair_game_has_the_gambler_s_odds_and_length():
+    n = 2000
+    playing = sparse.diags_array(1.0 * (np.arange(n + 1) % n > 0))
+    bet = playing @ sparse.diags_array([0.5, 0.5], offsets=[-1, 1], shape=playing.shape)
+    wait, s = sparse.eye_array(n + 1), np.arange(n + 1)
+    p = [wait, bet + wait - playing]
+    wins = np.zeros((n + 1, 2))
+    wins[n - 1, 1] = 0.5
+    solution = solve_mdp(p, wins, 1, tolerance=1e-7)
+    assert_within_bound(solution, s % n / n)
+    assert solution.policy[1:-1].all()
+    half = evaluate_policy(p, playing.diagonal(), 1, np.full((n + 1, 2), 0.5), tolerance=10)
+    assert_within_bound(half, 2 * s * (n - s))
+
+
+def test_a_chance_of_ending_is_a_discount():
+    p, rewards = random_mdp(0, 600)  # large enough for the Krylov method
+    p, rewards = with_pits(p, rewards, [-1e30, 0])
+    p[:, :-1] *= 0.875
+    p[:, :-1, -1] = 0.125
+    v = solve_mdp(p, rewards, 1).values
+    assert_allclose(q_values(p, rewards, 1, v).max(1), v, rtol=1e-12, atol=1e-12)
+    assert v[-2:] == pytest.approx([-8e30, 0])
+
+
+def test_a_wide_lake_on_which_policies_can_linger_for_ages():
+    p, rewards = read_env(gym.make("FrozenLake-v1", desc=generate_random_map(50, 0.93, seed=1)))
+    solution = solve_mdp(p, rewards, 1)
+    assert solution.error_bound < 1e-9
+    chain = sparse.vstack(p, "csr")[solution.policy * len(rewards) + np.arange(len(rewards))]
+    system = sparse.eye_array(2500) - chain[:-1, :-1]
+    earned = sparse.linalg.spsolve(system, rewards[np.arange(2500), solution.policy[:-1]])
+    assert_allclose(solution.values[:-1], earned, atol=1e-9)
+    assert earned[0] == pytest.approx(1)  # no chance is greater
+
+
+def test_an_ending_too_rare_for_rounding_is_never_silent():
+    with pytest.warns(RuntimeWarning, match="off by inf"):
+        solve_mdp([[[1, 1e-20], [0, 1]]], [-1, 0], 1)
 
 
 @both_methods
@@ -336,7 +565,21 @@ def test_stopping_short_is_never_silent(method):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"discount": 1}, "discount of 1 .* or a horizon"),
+        ({"discount": 1}, "discount of 1 .* state 2 is infinite.* or a horizon"),
+        ({"discount": 1, "rewards": -FOREST[1]}, "state 0 cannot reach an ending"),
+        ({"discount": 1, "policy": [0, 0, 0]}, "state 0 never ends under this policy"),
+        ({"rewards": [0, 1]}, r"or \(S,\) or \(A, S, S\); got \(2,\)"),
+        ({"rewards": [sparse.eye(3)] * 3}, r"got \(3, 3, 3\)"),
+        ({"rewards": [sparse.eye(3), sparse.eye(2)]}, "rewards .* got matrices of shapes"),
+        ({"rewards": np.full((2, 3, 3), np.nan)}, "state 0 has nan"),
+        ({"rewards": np.ones((2, 3, 3)), "transitions": 0 * FOREST[0]}, "sum to 0, not 1"),
+        ({"rewards": np.ones((2, 3, 3)), "transitions": np.nan * FOREST[0]}, "include nan"),
+        ({"rewards": np.ma.masked_equal([0, 1, 4], 1)}, "state 1 has no allowed action"),
+        ({"transitions": np.ma.masked_equal(FOREST[0], 0)}, "transitions has masked"),
+        ({"transitions": [np.ma.masked_equal(np.eye(3), 0), sparse.eye(3)]}, "has masked"),
+        ({"transitions": [list(np.ma.masked_equal(np.eye(3), 0))] * 2}, "has masked"),
+        ({"policy": np.ma.masked_equal([0, 1, 0], 1)}, "policy has masked"),
+        ({"horizon": 2, "final_reward": [0, np.ma.masked, 0]}, "final_reward has masked"),
         ({"discount": -0.1}, "between 0 and 1"),
         ({"discount": np.nan}, "discount must be a finite number"),
         ({"rewards": [[0, 0], [-np.inf, -np.inf], [0, 0]]}, "state 1 has no allowed action"),
