@@ -19,7 +19,7 @@ from baselines.eikonal.inputs import (
 from baselines.eikonal.level_set import near_distances
 from baselines.eikonal.seeds import sow
 from baselines.eikonal.sweeping import solve
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 
 def travel_time(

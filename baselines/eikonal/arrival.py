@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from baselines.eikonal.grid import Grid, nearest
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 
 def listed_source(node: Array, times: Array, grid: Grid, points: Array) -> Array | None:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 from ctrl_envs.common.jit import kernel
 
 

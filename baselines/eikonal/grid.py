@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 
 class Grid(NamedTuple):

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from baselines.eikonal.grid import Grid, lay_out, nearest
-from baselines.eikonal.masks import gathered, unmasked
+from baselines.masks import gathered, unmasked
 from baselines.memory import check_memory
-from ctrl_envs.common.checks import Array, finite_array
+from ctrl_envs.common import Array, finite_array
 
 BYTES_PER_NODE = 32  # four float64 grids, the most that any call holds at once
 

@@ -16,7 +16,7 @@ from numpy import inf
 from numpy import uint64 as u  # unsigned indices spare numba its check for negative ones
 
 from baselines.eikonal.grid import Grid
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 from ctrl_envs.common.jit import kernel
 
 # For code that allocates nothing. Counting references to each array, at each node, would take ten

@@ -3,7 +3,7 @@
 import numpy as np
 
 from baselines.eikonal.grid import Grid, touching
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 CHUNK = 2**13  # nodes at a time, which bounds the memory when the level set is everywhere
 

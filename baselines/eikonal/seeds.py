@@ -6,7 +6,7 @@ import numpy as np
 
 from baselines.eikonal.grid import Grid, nearest
 from baselines.eikonal.kernels import JUMP
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 
 class Seeds(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 from baselines.eikonal.grid import Grid, lay_out, touching
 from baselines.eikonal.kernels import BETWEEN, FIXED, NONE, SEEDED, STALE, Front, advance, workspace
 from baselines.eikonal.seeds import Seeds
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 # Nodes in a block. Small blocks repeat less work in a rough medium. Large ones wait less for
 # memory, which counts for more once a cross-section of the grid outgrows the processor's cache.

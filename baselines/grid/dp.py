@@ -141,12 +141,11 @@ class GridDP(GreedyController):
                 stop = done == limit or time.monotonic() >= deadline
                 if stop or self.sweeps % CHECK_EVERY == 0:
                     self.error_bound = table.error_bound(v, pool)
-                    if self.error_bound <= self._tolerance() and table.refinements:
-                        if not table.refine(v[0], deadline):
-                            self.error_bound = math.inf
-                            return
-                        self.error_bound, change = table.error_bound(v, pool), math.inf
-                    self.converged = bool(self.error_bound <= self._tolerance())
+                    solved = self.error_bound <= self._tolerance()
+                    if solved and table.refinements and self.scheme.is_coarse(v[0]):
+                        solved, self.error_bound, change = False, math.inf, math.inf
+                        stop |= not table.refine(v[0], deadline)
+                    self.converged = bool(solved)
                     bar.show(done, None, {"error bound": self.error_bound})
                     stalled = change <= 1e-15 * abs(v[0]).max()  # rounding allows no better
                     if self.converged or stalled or stop:

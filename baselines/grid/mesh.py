@@ -26,9 +26,9 @@ class Mesh:
         self.domain, self.size = domain, math.prod(self.shape)
         self.spacing = (domain.high - domain.low) / (np.array(self.shape, float) - ~domain.periodic)
 
-    def states(self, start: int, stop: int) -> Array:
-        """The states of a range of nodes, (B, n)."""
-        index = np.array(np.unravel_index(np.arange(start, stop), self.shape)).T
+    def states(self, nodes: Array) -> Array:
+        """The states of some nodes, (B, n)."""
+        index = np.array(np.unravel_index(nodes, self.shape)).T
         along = index / (np.array(self.shape) - ~self.domain.periodic)
         return (1 - along) * self.domain.low + along * self.domain.high  # exact at both ends
 

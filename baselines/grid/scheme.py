@@ -20,7 +20,7 @@ from baselines.grid.mesh import Mesh
 from ctrl_envs.analysis import Survey
 from ctrl_envs.common import Array
 from ctrl_envs.compiler import fused
-from ctrl_envs.control import greedy, jet_of
+from ctrl_envs.control import jet_of, unconstrained
 from ctrl_envs.dynamics import Backup, Method, Noise, step
 from ctrl_envs.numerics import Form
 from ctrl_envs.problem import FiniteControls, Problem
@@ -129,10 +129,23 @@ class Scheme:
         tau = np.maximum(self.durations(x), dt)
         return self.problem.control_set.maximise(q, Form(), x, tau)[0]
 
-    def greedy(self, values: Array, x: Array, tau: Array) -> Array:
+    def is_coarse(self, values: Array) -> bool:
+        """Whether, at one node in ten, the controls tried lose more than the grid itself does.
+
+        That is about the share of the box which a step crosses, of what is at stake in the step.
+        """
+        nodes = np.random.default_rng(0).integers(self.mesh.size, size=256)
+        tau = self.durations(x := self.mesh.states(nodes))
+        gain, leak, vertices, weights = self.transition(x, self.greedy(values, x), tau)
+        advantage = gain + (values[vertices] * weights).sum(1) - values[nodes]
+        stake = abs(leak * values.max() - gain) + leak * 1e-3 * np.ptp(values[nodes])
+        share = REACH * (self.mesh.spacing / self.mesh.domain.half).sum()
+        return bool(np.mean(advantage > share * stake) > 0.1)
+
+    def greedy(self, values: Array, x: Array) -> Array:
         """The control that V's gradient calls for, which no list of controls need come near."""
         value, problem = functools.partial(self.mesh.interpolate, values), self.problem
-        return greedy(problem, x, jet_of(problem, value, x), tau)[0]
+        return unconstrained(problem, x, *jet_of(problem, value, x)[1:3])
 
 
 @fused
@@ -142,5 +155,6 @@ def _moves(
     """For each outcome of holding u for a time τ: its backup, its end, and its share of τ."""
     k = problem.noises
     noises = [Noise(row[None], None) for row in k**0.5 * np.vstack([np.eye(k), -np.eye(k)])]
-    moves = [step(problem, x, u, tau, Method.MIDPOINT, noise) for noise in noises or [None]]  # type: ignore[list-item]
+    moves = [step(problem, x, u, tau, Method.MIDPOINT, noise) for noise in noises]
+    moves = moves or [step(problem, x, u, tau, Method.MIDPOINT)]
     return tuple((move.backup(rho), *move.landing[:2]) for move in moves)

@@ -16,7 +16,7 @@ from ctrl_envs.common import Array
 from ctrl_envs.problem import FiniteControls
 
 CHUNK = 8192  # transitions built at a time
-REFINEMENTS = 12  # at most. Each is a step of Newton's method, and two or three are usual.
+REFINEMENTS = 12  # at most. Each is a step of Newton's method, and few are needed.
 BLOCKS = 8  # fixed, so that the result does not depend on the number of threads
 
 
@@ -29,7 +29,7 @@ class Table:
     """The finite MDP. Its arrays have leading axes (nodes, controls).
 
     Continuous controls have one more column, for each node's own. That is policy iteration on the
-    whole of U: `refine` improves the column, and sweeps then solve the MDP again.
+    whole of U: `refine` improves the column if the list is too coarse, and sweeps solve again.
     """
 
     def __init__(self, scheme: Scheme) -> None:
@@ -55,7 +55,7 @@ class Table:
         """Fill in transitions until all are done or the deadline has passed, and say which."""
         scheme, k = self.scheme, len(self.controls)
         for rows in self._chunks(self._filled, math.ceil(CHUNK / k)):
-            x = scheme.mesh.states(rows.start, rows.stop)
+            x = scheme.mesh.states(np.r_[rows])
             tau, u = scheme.durations(x), np.tile(self.controls, (len(x), 1))
             if self.refinements:
                 self.durations[rows] = tau
@@ -71,8 +71,8 @@ class Table:
         """Likewise, give each node its greedy control, unless its present one does better."""
         both = np.append(v, v)
         for rows in self._chunks(self._refined, CHUNK):
-            x, tau = self.scheme.mesh.states(rows.start, rows.stop), self.durations[rows]
-            new = self._entries(rows, x, self.scheme.greedy(v, x, tau), tau)
+            x, tau = self.scheme.mesh.states(np.r_[rows]), self.durations[rows]
+            new = self._entries(rows, x, self.scheme.greedy(v, x), tau)
             old = [array[rows, -1] for array in self._arrays]
             pairs = (
                 np.stack([a, b.astype(a.dtype)], 1) for a, b in zip(old[:4], new, strict=False)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from baselines.eikonal.masks import gathered, unmasked
-from ctrl_envs.common.checks import Array
+from baselines.masks import gathered, unmasked
+from ctrl_envs.common import Array
 
 
 def real_array(name: str, value: Any, fill: float | None = None) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from baselines.mdp import kernels
 from baselines.mdp.model import EPSILON, Model
 from baselines.mdp.table import Rows, Table
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 
 class Backup(NamedTuple):

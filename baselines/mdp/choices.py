@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 STOP = -1  # in place of an action
 

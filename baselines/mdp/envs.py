@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 from scipy import sparse
 
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 from ctrl_envs.envs import is_harmless
 from ctrl_envs.envs.gridworld import Gridworld
 

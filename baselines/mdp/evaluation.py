@@ -16,7 +16,7 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 from baselines.mdp import kernels
 from baselines.mdp.model import fits
 from baselines.mdp.table import Table
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 MIXING = 0.8  # the first method goes on while each step is this share of the last, on average
 HISTORY = 5  # iterates that Anderson's method combines

@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import connected_components, dijkstra
 
 from baselines.mdp import kernels
 from baselines.mdp.choices import Choices
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 LONGEST, DETOUR = 1e6, 1e3  # in steps: the most that a move counts for, and may add to a route
 

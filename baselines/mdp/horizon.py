@@ -8,7 +8,7 @@ from baselines.mdp.bellman import Bellman
 from baselines.mdp.model import reserve
 from baselines.mdp.solution import Solution
 from baselines.mdp.tolerance import RELATIVE, SPREAD, reported
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 
 def induct(

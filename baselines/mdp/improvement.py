@@ -7,7 +7,7 @@ import numpy as np
 from baselines.mdp.choices import Choices
 from baselines.mdp.graph import cycles
 from baselines.mdp.totals import Totals
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 CAUTION = 4
 PATIENCE = 10  # rounds in which every change may be due to rounding

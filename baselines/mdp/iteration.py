@@ -12,7 +12,7 @@ from baselines.mdp.model import EPSILON, fits
 from baselines.mdp.solution import Solution
 from baselines.mdp.table import Table
 from baselines.mdp.tolerance import RELATIVE, SPREAD, reported, tolerances, unit
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 PATIENCE = 30  # iterations without progress, at the level of rounding errors
 # The share of the residual that evaluation leaves, while the policy changes and once it does not.

@@ -15,8 +15,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from ctrl_envs.common.checks import Array
-from ctrl_envs.common.jit import kernel
+from ctrl_envs.common import Array
+from ctrl_envs.common.jit import kernel, pointer
 
 BLOCK = 4096  # states at a time, so that their rewards stay in the cache from action to action
 AHEAD, ROWS_AHEAD = 256, 24  # how far to read ahead: in entries, and along a list of rows
@@ -25,14 +25,7 @@ Rows = tuple[Any, Any, Any, Any]  # pointers to one action's starts, stops, colu
 u64: Any = np.uint64
 
 
-def _emit_pointer(_: Any, address: Any, kind: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
-
-    return numba.types.CPointer(kind.dtype)(address, kind), emit
-
-
-def _emit_prefetch(_: Any, pointer: Any, index: Any) -> Any:
+def _emit_prefetch(_: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = builder.bitcast(builder.gep(arguments[0], arguments[1:]), cgutils.voidptr_t)
         flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # to read, to keep, and data
@@ -40,20 +33,19 @@ def _emit_prefetch(_: Any, pointer: Any, index: Any) -> Any:
         hint = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
         builder.call(hint, [address, *flags])
 
-    return numba.void(pointer, numba.int64), emit
+    return numba.void(array, numba.int64), emit
 
 
-_pointer: Any = intrinsic(_emit_pointer)
 _prefetch: Any = intrinsic(_emit_prefetch)  # only a hint, so any index is safe
 
 
 @numba.njit
 def _rows(addresses: Array, a: int) -> Rows:
     return (
-        _pointer(addresses[a, 0], np.uint32),
-        _pointer(addresses[a, 1], np.uint32),
-        _pointer(addresses[a, 2], np.uint32),
-        _pointer(addresses[a, 3], np.float64),
+        pointer(addresses[a, 0], np.uint32),
+        pointer(addresses[a, 1], np.uint32),
+        pointer(addresses[a, 2], np.uint32),
+        pointer(addresses[a, 3], np.float64),
     )
 
 

@@ -11,7 +11,7 @@ from baselines.mdp import kernels
 from baselines.mdp.arrays import stack
 from baselines.mdp.rewards import mean_rewards
 from baselines.mdp.table import Rows, Table
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 EPSILON = float(np.finfo(float).eps)
 ALLOWANCE = 1e-5  # in the sum of a row: enough for float32, and too little for a slip

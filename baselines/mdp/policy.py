@@ -15,7 +15,7 @@ from baselines.mdp.model import (
     reserve,
 )
 from baselines.mdp.table import Table
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 
 def follow(model: Model, policy: Array) -> Model:

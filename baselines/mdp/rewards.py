@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from baselines.mdp.table import Rows
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 
 def mean_rewards(actions: Sequence[Rows], rewards: Any) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ import numpy as np
 from baselines.mdp.choices import Choices
 from baselines.mdp.graph import cycles, plateaus, way_out
 from baselines.mdp.improvement import Plan, Unbounded, improve
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 LEVELS = 1e-11, 1e-10, 1e-9, 1e-7  # values within such a share of each other are on one plateau
 

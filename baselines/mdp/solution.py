@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 
 @dataclass(frozen=True, eq=False)

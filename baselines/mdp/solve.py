@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from baselines.eikonal.masks import unmasked
+from baselines.masks import unmasked
 from baselines.mdp.arrays import real_array
 from baselines.mdp.bellman import Bellman
 from baselines.mdp.horizon import induct
@@ -16,7 +16,7 @@ from baselines.mdp.model import MAX_REWARD, Model, read_model
 from baselines.mdp.policy import follow
 from baselines.mdp.solution import Solution
 from baselines.mdp.undiscounted import solve_total
-from ctrl_envs.common.checks import finite, finite_array, positive, whole
+from ctrl_envs.common import finite, finite_array, positive, whole
 
 METHODS = {"policy_iteration": PolicyIteration, "value_iteration": ValueIteration}
 MAX_ITERATIONS = 1_000_000

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 
 class Rows(NamedTuple):

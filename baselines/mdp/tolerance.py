@@ -4,7 +4,7 @@ import numpy as np
 
 from baselines.mdp import kernels
 from baselines.mdp.model import Model
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 RELATIVE = 1e-8
 SPREAD = 100  # values within this factor of each other share the tolerance of the largest

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.linalg import bicgstab, splu
 
 from baselines.mdp.choices import Choices
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 SMALL = 500  # states that are quick to factorise, however the factors fill in
 KRYLOV_STEPS, KRYLOV_TOLERANCE = 150, 1e-9

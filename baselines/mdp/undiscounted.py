@@ -16,7 +16,7 @@ from baselines.mdp.model import Model, reserve
 from baselines.mdp.shortfall import shortfall
 from baselines.mdp.solution import Solution
 from baselines.mdp.tolerance import RELATIVE, SPREAD, reported, tolerances, unit
-from ctrl_envs.common.checks import Array
+from ctrl_envs.common import Array
 
 HOPELESS = -1e250  # an action that pays less cannot be the best, and its totals might overflow
 BYTES_PER_ENTRY = 160  # of the copies and graphs made here, apart from a factorisation

@@ -28,7 +28,7 @@ def test_a_point_is_the_mean_of_its_simplex(seed, shape):
     rng = np.random.default_rng(seed)
     domain = Domain([Interval(low, low + 3) for low in rng.normal(size=len(shape))])
     mesh, x = Mesh(domain, shape), np.vstack([domain.sample(rng, 20), domain.low, domain.high])
-    nodes, (vertices, weights) = mesh.states(0, mesh.size), mesh.simplices(x)
+    nodes, (vertices, weights) = mesh.states(np.arange(mesh.size)), mesh.simplices(x)
     assert (weights >= 0).all()
     assert_allclose(weights.sum(1), 1)
     assert_allclose(np.einsum("bj,bjn->bn", weights, nodes[vertices]), x, atol=1e-12)
@@ -39,7 +39,7 @@ def test_a_point_is_the_mean_of_its_simplex(seed, shape):
 
 def test_interpolation_wraps_round_an_angle():
     mesh, x = Mesh(Domain([Angle(), Angle()]), 200), np.array([[np.pi - 0.01, -np.pi], [0, np.pi]])
-    v, gradient = mesh.interpolate(np.sin(mesh.states(0, mesh.size)).sum(1), x)
+    v, gradient = mesh.interpolate(np.sin(mesh.states(np.arange(mesh.size))).sum(1), x)
     assert_allclose(v, np.sin(x).sum(1), atol=1e-3)
     assert_allclose(gradient, np.cos(x), atol=1e-3)
 
