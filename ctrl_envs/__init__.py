@@ -16,11 +16,7 @@ __all__ = [
     *("GreedyController", "evaluate", "Evaluation", "Trajectory", "Report"),
 ]
 
+_ENVS = {"entry_point": "ctrl_envs:ControlEnv", "vector_entry_point": "ctrl_envs:ControlVectorEnv"}
 for _task in TASKS:
-    gym.register(
-        _task,
-        entry_point="ctrl_envs:ControlEnv",
-        vector_entry_point="ctrl_envs:ControlVectorEnv",
-        kwargs={"task": _task},
-    )
+    gym.register(_task, kwargs={"task": _task}, **_ENVS)  # type: ignore[arg-type]
 gym.register("Gridworld-v0", entry_point="ctrl_envs.envs.gridworld:Gridworld")

@@ -1,19 +1,17 @@
 """The greedy controller: the calls that every agent with a value function shares."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .analysis import Survey
 from .common import Array, positive
-from .compiler import Program, Untraceable, rarely
+from .compiler import Program, attempt, rarely
 from .control import Policy, Stalling, ValueFunction
+from .drawing import Figure
 from .problem import Problem
 from .scoring import TOLERANCE, Report, Trajectory, check, simulate
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 CHUNK = 512  # states at a time: this bounds memory, and stays in the cache
 
@@ -29,9 +27,7 @@ def query(problem: Problem, given: Any, answer: Callable[[Array], Array], acting
     if not len(x):
         return answer(domain.middle[None])[:0]
     if domain.open.any() and domain.beyond(x, domain.open).any():
-        text = (
-            f"a state lies beyond the padded box {domain.low} to {domain.high}, where V is unknown"
-        )
+        text = f"a state is beyond the padded box {domain.low} to {domain.high}, so V is unknown"
         if not acting:
             raise ValueError(f"{text}. Widen the open Interval")
         problem.warn_once("outside", f"{text}. The control is that of the nearest state inside")
@@ -51,9 +47,8 @@ class GreedyController(Policy):
     def __init__(
         self, problem: Problem | Survey, value: ValueFunction, stalling: Stalling | None = None
     ) -> None:
-        super().__init__(
-            problem if isinstance(problem, Survey) else Survey(problem), value, stalling
-        )
+        survey = problem if isinstance(problem, Survey) else Survey(problem)
+        super().__init__(survey, value, stalling or Stalling())
         self._programs: dict[tuple, tuple[Any, Program | None]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -94,11 +89,7 @@ class GreedyController(Policy):
         return np.asarray(action, self.problem.control_set.dtype, "C"), state
 
     def simulate(
-        self,
-        x: Any,
-        duration: float | None = None,
-        dt: float | None = None,
-        seed: int | None = None,
+        self, x: Any, duration: float | None = None, dt: float | None = None, seed: Any = None
     ) -> Trajectory:
         """Run from the state x, by default for an episode at the problem's control interval.
 
@@ -118,7 +109,7 @@ class GreedyController(Policy):
         """
         return check(self, reference, starts, tolerance)
 
-    def plot(self, axes: Sequence[int | str] | None = None, through: Any = None) -> "Figure":
+    def plot(self, axes: Sequence[int | str] | None = None, through: Any = None) -> Figure:
         """Draw the value, the control and the residual.
 
         Args:
@@ -159,7 +150,4 @@ class GreedyController(Policy):
             rarely(~(abs(x) < 1e300).all(1) | domain.beyond(x, domain.open))  # for `query` to name
             return answer(domain.confine(x), *dt, *far)
 
-        try:
-            return Program(guarded, [(domain.size,), *[()] * len(far)])
-        except Untraceable:
-            return None
+        return attempt(guarded, [(domain.size,), *[()] * len(far)])

@@ -8,14 +8,8 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
+from stable_baselines3.common import logger
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.logger import (
-    Figure,
-    HumanOutputFormat,
-    Logger,
-    TensorBoardOutputFormat,
-)
 from stable_baselines3.common.type_aliases import MaybeCallback
 from stable_baselines3.common.utils import get_system_info
 from threadpoolctl import threadpool_limits
@@ -43,6 +37,9 @@ TRAINERS: dict[str, Any] = {"integral": IntegralTrainer, "collocation": Collocat
 MAPS_EVERY = 100  # rounds
 FOLLOW_EVERY = 8  # updates between the copies that callbacks see
 GRACE = 0.04  # of a time limit, by which the last validation may overrun it
+UNFINISHED = "it was stopped before the end of its schedule. Call learn() to carry on"
+UNMATCHED = "V differs from the returns of real runs by {:.1%} of its range or more. "
+UNMATCHED += "check() says where; learn() again, or a larger width, may help"
 
 
 class HJBPINN(GreedyController, BaseAlgorithm):
@@ -100,11 +97,8 @@ class HJBPINN(GreedyController, BaseAlgorithm):
         return TRAINERS[self.settings.method](self.survey, self.settings, self.seed, device)
 
     def _setup_model(self) -> None:
-        survey, tuning, self._trainer = (
-            self.survey,
-            self.settings.tuning,
-            self._new_trainer(self.device),
-        )
+        survey, tuning = self.survey, self.settings.tuning
+        self._trainer = self._new_trainer(self.device)
         # The acting copy is float64, so that an answer does not depend on the batch it came in.
         self.policy = policy = ValueNetwork(survey, self.settings, "cpu", torch.float64)
         policy.predict = GreedyController(survey, policy, tuning).predict  # type: ignore[assignment]
@@ -185,9 +179,8 @@ class HJBPINN(GreedyController, BaseAlgorithm):
             trainer.restart()
         began, done, rolling = trainer.checkpoint.updates, 0, False
         expected = trainer.updates_left if total_timesteps is None else int(limit)
-        total_timesteps, callback = self._begin(
-            expected, callback, reset_num_timesteps, tb_log_name
-        )
+        how = expected, callback, reset_num_timesteps, tb_log_name
+        total_timesteps, callback = self._setup_learn(*how)
         bar = ProgressBar(progress_bar, min(expected, trainer.updates_left), "update")
         # Matrices this small gain nothing from BLAS threads, and crawl when those must compete.
         with threadpool_limits(1, "blas"), bar:
@@ -208,10 +201,8 @@ class HJBPINN(GreedyController, BaseAlgorithm):
                     if metrics:
                         rolling = False
                         callback.on_rollout_end()
-                        notes = {
-                            "ε": metrics["train/epsilon"],
-                            "return": metrics.get("validation/return"),
-                        }
+                        score = metrics.get("validation/return")
+                        notes = {"ε": metrics["train/epsilon"], "return": score}
                         bar.show(done, int(min(trainer.updates_left, limit - done)), notes)
                         self._log(metrics, log_interval)
                     if not going:
@@ -231,30 +222,18 @@ class HJBPINN(GreedyController, BaseAlgorithm):
                 self._record_maps()
             self.dump_logs()
         callback.on_training_end()
-        self._warn_unless_converged()
+        if not self.converged and not (self.finished and trainer.viscous):
+            text = UNMATCHED.format(trainer.validator.gap) if self.finished else UNFINISHED
+            warnings.warn(f"HJBPINN has not converged: {text}", RuntimeWarning, stacklevel=2)
         return self
 
-    def _warn_unless_converged(self) -> None:
-        if not self.finished:
-            reason = "it was stopped before the end of its schedule. Call learn() to carry on"
-        elif self.converged or self._trainer.viscous:
-            return
-        else:
-            gap = self._trainer.validator.gap
-            reason = (
-                f"V differs from the returns of real runs by {gap:.1%} of its range or more. "
-                "check() says where; learn() again, or a larger width, may help"
-            )
-        warnings.warn(f"HJBPINN has not converged: {reason}", RuntimeWarning, stacklevel=3)
-
-    def _begin(
-        self, updates: int, callback: MaybeCallback, reset: bool, name: str
-    ) -> tuple[int, BaseCallback]:
-        custom = self._custom_logger
-        if not custom and self.tensorboard_log is None:  # or an empty temporary folder is left
-            self.set_logger(Logger(None, [HumanOutputFormat(sys.stdout)] if self.verbose else []))
+    def _setup_learn(self, *arguments: Any) -> Any:
+        """With nowhere to log, stable-baselines3 would leave an empty temporary folder."""
+        if not (custom := self._custom_logger) and self.tensorboard_log is None:
+            outputs: Any = [logger.HumanOutputFormat(sys.stdout)] if self.verbose else []
+            self.set_logger(logger.Logger(None, outputs))
         try:
-            return self._setup_learn(updates, callback, reset, name)
+            return super()._setup_learn(*arguments)
         finally:
             self._custom_logger = custom
 
@@ -269,10 +248,10 @@ class HJBPINN(GreedyController, BaseAlgorithm):
 
     def _record_maps(self) -> None:
         """Draw the value, control and residual, if TensorBoard is there to show them."""
-        if any(isinstance(out, TensorBoardOutputFormat) for out in self.logger.output_formats):
+        if any(isinstance(f, logger.TensorBoardOutputFormat) for f in self.logger.output_formats):
             for name, figure in maps(self).items():
                 text_formats = ("stdout", "log", "json", "csv")
-                self.logger.record(f"maps/{name}", Figure(figure, close=False), text_formats)
+                self.logger.record(f"maps/{name}", logger.Figure(figure, False), text_formats)
 
     def dump_logs(self) -> None:
         self.logger.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
@@ -391,12 +370,8 @@ class HJBPINN(GreedyController, BaseAlgorithm):
 
     def _state(self) -> dict[str, Any]:
         self._heed_policy()
-        trainer = self._trainer.checkpoint._asdict()
-        return {
-            "policy": self.policy.weights(),
-            "trainer": trainer,
-            "num_timesteps": self.num_timesteps,
-        }
+        parts = {"policy": self.policy.weights(), "trainer": self._trainer.checkpoint._asdict()}
+        return parts | {"num_timesteps": self.num_timesteps}
 
     def _restore(self, state: dict[str, Any]) -> None:
         """The policy needs nothing of the trainer's, and without that, training begins from it."""

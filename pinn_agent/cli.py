@@ -74,12 +74,10 @@ def _destination(chosen: Path | None, default: Path) -> Path:
 def _option(text: str) -> tuple[str, Any]:
     name, _, value = text.partition("=")
     if not name or not value:
-        raise argparse.ArgumentTypeError(
-            f"expected NAME=VALUE, such as dt=0.01 or continuous=true, got {text!r}"
-        )
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, such as dt=0.01, got {text!r}")
     try:
         return name, json.loads(value.lower() if value in ("True", "False") else value)
-    except ValueError:  # a plain word, which the task will validator
+    except ValueError:  # a plain word, which the task will check
         return name, value
 
 
@@ -100,14 +98,8 @@ def parser() -> argparse.ArgumentParser:
     add = command("train", train, "train an agent, save it and score it", "training").add_argument
     add("task", choices=TASKS, metavar="TASK", help=", ".join(TASKS))
     add("--out", type=Path, help="where to save it (default: TASK.zip)")
-    add(
-        "--set",
-        type=_option,
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="an option of the task, as JSON or a word, such as dt=0.01; may be repeated",
-    )
+    text = "an option of the task, as JSON or a word, such as dt=0.01; may be repeated"
+    add("--set", type=_option, action="append", default=[], metavar="NAME=VALUE", help=text)
     add("--logdir", help="a folder for TensorBoard's logs")
     add("--time-limit", type=float, metavar="SECONDS", help="stop by then")
     add("--device", default="auto", help="where to train (default: whichever is faster)")

@@ -18,16 +18,8 @@ from ctrl_envs.control import Policy
 from ctrl_envs.problem import FiniteControls
 
 OPSET, IR_VERSION = 17, 8  # old enough for the runtimes on small devices
-OPERATORS = {
-    "subtract": "Sub",
-    "multiply": "Mul",
-    "divide": "Div",
-    "minimum": "Min",
-    "maximum": "Max",
-    "less_equal": "LessOrEqual",
-    "matmul": "MatMul",
-    "fmod": "Mod",
-}
+OPERATORS = {"subtract": "Sub", "multiply": "Mul", "divide": "Div", "fmod": "Mod"}
+OPERATORS |= {"minimum": "Min", "maximum": "Max", "less_equal": "LessOrEqual", "matmul": "MatMul"}
 
 # A name, the shape for one state, and a dtype.
 Output = tuple[str, tuple[int, ...], type]
@@ -134,10 +126,8 @@ class Graph:
             first += columns.size
         state = helper.make_tensor_value_info("state", TensorProto.FLOAT, ["B", self.size])
         graph = helper.make_graph(self.nodes, "controller", [state], declared, self.weights)
-        opsets = [helper.make_opsetid("", OPSET)]
-        return helper.make_model(
-            graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="hjb-pinn"
-        )
+        versions = {"opset_imports": [helper.make_opsetid("", OPSET)], "ir_version": IR_VERSION}
+        return helper.make_model(graph, producer_name="hjb-pinn", **versions)
 
 
 def _element(dtype: type) -> int:

@@ -17,11 +17,8 @@ def agent_from_1(saved: dict[str, Any]) -> dict[str, Any]:
     state = old | {"steps": old["updates"], "validator": validator}
     if "schedule" in old:
         state["schedule"] = _schedule(**old["schedule"]) | {"attempt": old["attempt"]}
-    return saved | {
-        "arguments": saved["arguments"] | {"tuning": {}},
-        "policy": renamed(saved["policy"]),
-        "trainer": {"state": state, "samples": old["samples"]},
-    }
+    trainer, arguments = {"state": state, "samples": old["samples"]}, saved["arguments"]
+    return renamed(saved) | {"arguments": arguments | {"tuning": {}}, "trainer": trainer}
 
 
 def renamed(part: Any) -> Any:

@@ -48,15 +48,10 @@ class Settings(Record):
             object.__setattr__(self, "epsilon", FixedEpsilon(self.epsilon))
         if not isinstance(self.tuning, Tuning):
             raise TypeError(f"tuning must be a Tuning, got {self.tuning!r}")
-        if isinstance(self.epsilon, type) or not (self.epsilon is None or callable(self.epsilon)):
-            raise TypeError(
-                f"epsilon must be a number or a scheduler such as HybridScheduler(), "
-                f"got {self.epsilon!r}"
-            )
-        if not isinstance(self.network, nn.Module) and self.network not in NETWORKS:
-            raise ValueError(
-                f"network must be one of {NETWORKS} or a torch module, got {self.network!r}"
-            )
+        if isinstance(rule := self.epsilon, type) or not (rule is None or callable(rule)):
+            raise TypeError(f"epsilon must be a number or a scheduler instance, got {rule!r}")
+        if not isinstance(network := self.network, nn.Module) and network not in NETWORKS:
+            raise ValueError(f"network must be one of {NETWORKS} or a torch module: {network!r}")
 
     def to_json(self) -> dict[str, Any]:
         saved, kind = dict(vars(self)), type(self.epsilon)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ctrl_envs import Interval, Problem
-from ctrl_envs.numerics import Form
 from ctrl_envs.problem.controls import control_set
+from ctrl_envs.problem.search import Form
 
 
 def line(edge="wall", **changes):

@@ -22,8 +22,7 @@ from ctrl_envs.common import Array
 from ctrl_envs.compiler import fused
 from ctrl_envs.control import jet_of, unconstrained
 from ctrl_envs.dynamics import Backup, Method, Noise, step
-from ctrl_envs.numerics import Form
-from ctrl_envs.problem import FiniteControls, Problem
+from ctrl_envs.problem import FiniteControls, Form, Problem
 
 LEAST_DISCOUNT = 1e-5  # in the time that crossing half the box takes
 REACH = 3.0  # cells crossed in a step: fewer blur V more, and more hold the control too long

@@ -26,22 +26,15 @@ class Features:
 
     def __call__(self, x: Array) -> Array:
         """(B, F)."""
-        angles, others, unit = x[:, self._angles], x[:, self._others] - self._middle, self._middle
-        others[:, self._logs] = unit[self._logs] * np.log1p(
-            others[:, self._logs] / unit[self._logs]
-        )
-        return np.hstack(
-            [np.ones((len(x), 1)), np.sin(angles), np.cos(angles), others * self._gains]
-        )
+        angles, others, logs = x[:, self._angles], x[:, self._others] - self._middle, self._logs
+        others[:, logs] = self._middle[logs] * np.log1p(others[:, logs] / self._middle[logs])
+        ones = np.ones((len(x), 1))
+        return np.hstack([ones, np.sin(angles), np.cos(angles), others * self._gains])
 
     def derivatives(self, x: Array, features: Array) -> tuple[Array, Array]:
         """Each feature's first and second, (B, F), by its own coordinate."""
         k, logs, others = len(self._angles), self._logs, x[:, self._others]
-        sin, cos, zero = (
-            features[:, 1 : 1 + k],
-            features[:, 1 + k : 1 + 2 * k],
-            np.zeros((len(x), 1)),
-        )
+        (sin, cos), zero = np.split(features[:, 1 : 1 + 2 * k], 2, 1), np.zeros((len(x), 1))
         slopes, bends = np.zeros_like(others) + self._gains, np.zeros_like(others)
         slopes[:, logs] *= self._middle[logs] / others[:, logs]
         bends[:, logs] = -slopes[:, logs] / others[:, logs]

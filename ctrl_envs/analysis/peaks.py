@@ -1,6 +1,7 @@
 """Finding where the reward is highest, and how sharply it falls away from there."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -25,13 +26,7 @@ def reach(problem: Problem, peaks: Array, fall: float, average: Callable[..., Ar
     return float(radii[average(rates[0] - rates, 1) > fall].min(initial=1))
 
 
-def climb(
-    problem: Problem,
-    height: Callable[[Array, Array], Array],
-    x: Array,
-    u: Array,
-    rng: np.random.Generator,
-) -> tuple[Array, Array, Array]:
+def climb(problem: Problem, height: Callable, x: Array, u: Array, rng: Any) -> tuple[Array, ...]:
     """Raise each pair of state and control by random steps, whose size adapts."""
     controls, n = problem.control_set, x.shape[1]
     finite = isinstance(controls, FiniteControls)

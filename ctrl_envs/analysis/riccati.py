@@ -80,9 +80,8 @@ def riccati_near(problem: Problem, x: Array, u: Array) -> Riccati | None:
     p, k = p * unit / np.outer(half[:n], half[:n]), half[n:, None] * k / half[:n]
     control, signals = u[None] if finite else control, k[chosen] / spacing[chosen, None]
     noise = float(2 * (problem.covariance(rest, control) * p).sum()) if problem.diffusion else 0
-    return Riccati(
-        rest[0], control[0], rate, noise, p, k, fastest * (not finite), signals, effort_cost
-    )
+    fastest *= not finite
+    return Riccati(rest[0], control[0], rate, noise, p, k, fastest, signals, effort_cost)
 
 
 def _relaxed(function: Callable, centre: Array, spacing: Array, x: Array, u: Array) -> Array:

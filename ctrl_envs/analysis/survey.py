@@ -8,8 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ctrl_envs.common import Array
-from ctrl_envs.numerics import Form
-from ctrl_envs.problem import CROSSINGS, FiniteControls, Problem, Softened, speeds
+from ctrl_envs.problem import CROSSINGS, FiniteControls, Form, Problem, Softened, speeds
 
 from .features import Features
 from .peaks import best_controls, climb, reach
@@ -74,9 +73,12 @@ class Survey:
             self.peaks[near], u[near], heights[near] = self.riccati[:3]
         self.best_rate, self._summits = float(heights.max()), (self.peaks, u)
         self._shortfall = self.best_rate - float(rates.mean())
-        if problem.target:
-            self.peaks = rng.choice(problem.target.surface, PEAKS)
-
+        # The goal's radius: the target's, or that at which the peak has half given way.
+        if target := problem.target:
+            self.peaks = rng.choice(target.surface, PEAKS)
+            radius = np.ptp(target.surface / problem.domain.half, axis=0).max() / 2
+        else:
+            radius = self._falls_by(0.5, np.median)
         # The step suits the states that training visits. The whole box would make it far too short.
         slopes = speeds(problem, self.births(rng, PROBES), problem.control_set.sample(rng, PROBES))
         typical = float(np.median((slopes / problem.domain.half).max(1)))
@@ -89,13 +91,12 @@ class Survey:
             longest = STEADY / self.riccati.fastest
             self.h, self.stride = min(self.h, longest), min(self.stride, 2 * longest)
 
-        self.refinement = float(np.clip(self._goal_size() / 3 / STRIDE, FINEST, 1))
+        self.refinement = float(np.clip(radius / 3 / STRIDE, FINEST, 1))
         rho = problem.discount_rate
         self.memory = min(1 / rho if rho else math.inf, 10 * scales.timescale)
         # A difference in the reward rate that would change V by a ten-thousandth of its spread.
-        self._slack = (
-            (1e-4 * self._shortfall + 1e-12 * abs(self.best_rate)) * scales.timescale / self.memory
-        )
+        self._slack = 1e-4 * self._shortfall + 1e-12 * abs(self.best_rate)
+        self._slack *= scales.timescale / self.memory
         if not rho:
             self._without_discount()
         self._bound_values()
@@ -143,9 +144,14 @@ class Survey:
     @functools.cached_property
     def _steadiest(self) -> tuple[Array, Array]:
         """States that earn most while hardly moving, and the rates that they earn."""
-        rng = np.random.default_rng(0)
-        x, _, steady = climb(self.problem, self._steady_rate, *self._summits, rng)
-        return x, np.where(self.problem.is_over(x), -np.inf, steady)
+        problem, rates = self.problem, self.problem.scales.rates
+
+        def less_motion(x: Array, u: Array) -> Array:
+            motion = ((problem.f(x, u) / self._paces) ** 2).sum(1)
+            return problem.r(x, u) - (np.ptp(rates) or abs(rates[0]) or 1) * motion
+
+        x, _, steady = climb(problem, less_motion, *self._summits, np.random.default_rng(0))
+        return x, np.where(problem.is_over(x), -np.inf, steady)
 
     @functools.cached_property
     def _equilibria(self) -> Array:
@@ -178,12 +184,6 @@ class Survey:
         if scales.stiff:
             slowed = Softened(plant.f, plant.domain, SOFTENING / scales.speed)
             self.problem = plant.variant(dynamics=slowed, stiff=False, form=Form(scales.form.kind))
-
-    def _goal_size(self) -> float:
-        """In half-widths: the target's radius, or that at which the peak has half given way."""
-        if target := self.problem.target:
-            return float(np.ptp(target.surface / target.domain.half, axis=0).max() / 2)
-        return self._falls_by(0.5, np.median)
 
     def _falls_by(self, share: float, average: Callable[..., Array]) -> float:
         """How far from a peak, in half-widths, the best rate has lost this share of its lead."""
@@ -231,9 +231,3 @@ class Survey:
         ending = high - low if problem.can_end else 0
         whole = self.top - min(scales.rates[0] * self.memory, low)
         self.spread = float(max(running * (running > self.rounding), ending) or whole or 1)
-
-    def _steady_rate(self, x: Array, u: Array) -> Array:
-        """The reward rate, less a penalty that is zero only at rest."""
-        problem, scales = self.problem, self.problem.scales
-        motion = ((problem.f(x, u) / self._paces) ** 2).sum(1)
-        return problem.r(x, u) - (np.ptp(scales.rates) or abs(scales.rates[0]) or 1) * motion

@@ -1,6 +1,7 @@
 """Checks on what users pass in, each with an error that names the cause."""
 
 import math
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any
 
@@ -16,16 +17,18 @@ def finite(name: str, value: Any) -> float:
     return float(value)
 
 
-def positive(name: str, value: Any) -> float:
-    if finite(name, value) <= 0:
-        raise ValueError(f"{name} must be positive, got {value!r}")
-    return float(value)
+def _finite_and(holds: Callable[[float], bool], must: str) -> Callable[[str, Any], float]:
+    def check(name: str, value: Any) -> float:
+        if not holds(finite(name, value)):
+            raise ValueError(f"{name} must {must}, got {value!r}")
+        return float(value)
+
+    return check
 
 
-def not_negative(name: str, value: Any) -> float:
-    if finite(name, value) < 0:
-        raise ValueError(f"{name} must be zero or more, got {value!r}")
-    return float(value)
+positive = _finite_and(lambda a: a > 0, "be positive")
+not_negative = _finite_and(lambda a: a >= 0, "be zero or more")
+fraction = _finite_and(lambda a: 0 < a < 1, "lie between 0 and 1")
 
 
 def whole(name: str, value: Any, least: int = 1) -> int:
@@ -33,12 +36,6 @@ def whole(name: str, value: Any, least: int = 1) -> int:
     if (not isinstance(value, Integral) and finite(name, value) % 1) or value < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}")
     return int(value)
-
-
-def fraction(name: str, value: Any) -> float:
-    if positive(name, value) >= 1:
-        raise ValueError(f"{name} must lie between 0 and 1, got {value!r}")
-    return float(value)
 
 
 def truth(name: str, value: Any) -> bool:

@@ -17,16 +17,14 @@ CHECKS: dict[Any, Any] = {float: finite, int: whole, bool: truth}
 
 @dataclass(frozen=True)
 class Record:
-    """Checks its fields, and makes them plain Python values, which can be saved as JSON."""
+    """Options that are checked by their annotations, and made plain values that JSON can hold."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
             name, kind, value = field.name, field.type, getattr(self, field.name)
             if type(None) in get_args(kind):
                 kind = None if value is None else get_args(kind)[0]
-            if get_origin(kind) is Literal and not (
-                isinstance(value, str) and value in get_args(kind)
-            ):
+            if get_origin(kind) is Literal and str(value) not in get_args(kind):
                 raise ValueError(f"{name} must be one of {get_args(kind)}, got {value!r}")
             if check := get_args(kind)[1] if get_origin(kind) is Annotated else CHECKS.get(kind):
                 object.__setattr__(self, name, check(name, value))
@@ -37,7 +35,6 @@ def configure(cls: type[Options], given: dict[str, Any], owner: str = "this agen
     known = list(inspect.signature(cls).parameters)
     if unknown := sorted(set(given) - set(known)):
         hint = ". dt, the discount and the physics belong to gym.make or the Problem"
-        raise TypeError(
-            f"{owner} has no option {unknown}; it takes {known}{hint * ('dt' not in known)}"
-        )
+        takes = f"it takes {known}{hint * ('dt' not in known)}"
+        raise TypeError(f"{owner} has no option {unknown}; {takes}")
     return cls(**given)

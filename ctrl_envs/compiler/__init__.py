@@ -9,5 +9,5 @@ from .arrays import as_floats, is_traced, namespace, variable
 from .fuse import fused
 from .layers import Operand, layered
 from .masks import pick, rarely, some, where_needed
-from .program import Program, agree, faithful, tree_map
+from .program import Program, agree, attempt, faithful, rows_of, tree_map
 from .tape import COMPARISONS, Untraceable

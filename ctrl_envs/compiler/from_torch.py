@@ -52,15 +52,12 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("mm", "mv", "bmm"), np.matmul),
     **dict.fromkeys(("zeros", "zeros_like", "empty", "empty_like"), _constant(0.0)),
     **dict.fromkeys(("ones", "ones_like"), _constant(1.0)),
-    **{
-        name: getattr(operator, name)
-        for name in ("sub", "mul", "neg", "lt", "le", "gt", "ge", "eq")
-    },
+    **{name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")},
+    **{name: getattr(operator, name) for name in ("sub", "mul", "neg")},
     **{name: _reduction(getattr(np, name)) for name in ("sum", "mean", "amax", "amin")},
     **{name: getattr(np, name) for name in ("where", "stack", "dot")},
     "_to_copy": _convert,
     "round": np.rint,
-    "ne": np.not_equal,
     "scalar_tensor": lambda a, **_: np.array(float(a)),
     "div": np.divide,
     "rsub": lambda a, b: b - a,
@@ -71,8 +68,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "softplus": lambda a, k=1, top=20: np.where(k * a > top, a, np.log1p(np.exp(k * a)) / k),
     "clamp": lambda a, low=None, high=None: np.clip(a, low, high),
     "linalg_vector_norm": lambda a, p, axes, keepdim=False: norm(a, p, tuple(axes), keepdim),
-    "t": np.transpose,
-    "permute": np.transpose,
+    **dict.fromkeys(("t", "permute"), np.transpose),
     "transpose": np.swapaxes,
     "unsqueeze": np.expand_dims,
     "squeeze": lambda a, axis: a.squeeze(axis) if a.shape[axis] == 1 else a,
@@ -83,9 +79,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "slice": lambda a, axis, *ends: a[_along(a, axis, slice(*ends))],
     "select_scatter": lambda a, b, axis, i: _scatter(a, _along(a, axis, i), b),
     "slice_scatter": lambda a, b, axis, *ends: _scatter(a, _along(a, axis, slice(*ends)), b),
-    "slice_backward": lambda g, shape, axis, *ends: _scatter(
-        np.zeros(shape), _along(g, axis, slice(*ends)), g
-    ),
+    "slice_backward": lambda g, n, k, *ends: _scatter(np.zeros(n), _along(g, k, slice(*ends)), g),
     "silu_backward": lambda g, a: g * (1 + (t := np.tanh(a / 2))) * (2 + a - a * t) / 4,
     "softplus_backward": lambda g, a, k, top: np.where(k * a > top, g, g * _sigmoid(k * a)),
     "tanh_backward": lambda g, y: g * (1 - y * y),
@@ -110,9 +104,8 @@ class Replay(torch.fx.Interpreter):
 
     def get_attr(self, target: Any, args: Any, kwargs: Any) -> Any:
         array = super().get_attr(target, args, kwargs).numpy(force=True)
-        return (
-            array if self.beside is None or array.dtype != float else variable(array, self.beside)
-        )
+        live = self.beside is not None and array.dtype == float
+        return variable(array, self.beside) if live else array
 
 
 def replay(function: Callable, dtype: torch.dtype, *arrays: Any, live: bool = False) -> Any:

@@ -8,8 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from .arrays import is_traced, namespace
-from .program import Program, tree_map
-from .tape import Untraceable
+from .program import Program, attempt, tree_map
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -60,7 +59,4 @@ def _trace(function: Any, owner: Any, arguments: tuple, inputs: list[Any]) -> Pr
         each, given = iter(symbols), set(map(id, inputs))
         return function(owner, *tree_map(lambda a: next(each) if id(a) in given else a, arguments))
 
-    try:
-        return Program(on_symbols, [tuple(getattr(a, "shape", ())[1:]) for a in inputs])
-    except Untraceable:
-        return None
+    return attempt(on_symbols, [tuple(getattr(a, "shape", ())[1:]) for a in inputs])

@@ -15,14 +15,8 @@ class Operand(NamedTuple):
     rows: list[int] | None  # None for all of them in order
 
 
-class Layer(NamedTuple):
-    operation: str
-    operands: list[Operand]
-    matrix: Any = None
-
-
-def layered(tape: Tape, inputs: list[Node], results: list) -> tuple[Any, list[Layer], Operand]:
-    """The constants, (C, 1), the layers in order, and the results.
+def layered(tape: Tape, inputs: list[Node], results: list) -> tuple[Any, list[tuple], Operand]:
+    """The constants, (C, 1), each layer's operation, operands and any matrix, and the results.
 
     Like operations that are equally far from the inputs share a layer. Each array has a column
     for each row of the batch.
@@ -55,7 +49,7 @@ def layered(tape: Tape, inputs: list[Node], results: list) -> tuple[Any, list[La
         columns = [node.arguments for node in group]
         matrix = group[0].detail
         operands = zip(*columns, strict=True) if matrix is None else columns
-        layers.append(Layer(operation, [operand(values) for values in operands], matrix))
+        layers.append((operation, [operand(values) for values in operands], matrix))
         place |= {node.key: (len(sizes), i) for i, node in enumerate(group)}
         sizes.append(len(group if matrix is None else matrix))
     return np.array([*constants.values()])[:, None], layers, operand(results)

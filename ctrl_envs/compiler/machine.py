@@ -1,5 +1,6 @@
-"""The compiled interpreter of tapes. It is the same for every problem, so it is compiled once."""
+"""A machine that runs tapes. It is the same for every problem, so it is compiled once."""
 
+import functools
 import math
 from typing import Any
 
@@ -8,12 +9,55 @@ import numpy as np
 
 from ctrl_envs.common.jit import kernel, pointer
 
+from .tape import PRIMITIVES, Node, Tape, constants_in, key_of
+
 LANES = 128  # rows at a time: each instruction is then a few vector operations
 # In the order of `tape.PRIMITIVES`.
 ADD, SUBTRACT, MULTIPLY, DIVIDE, MINIMUM, MAXIMUM, LESS, LESS_EQUAL, EQUAL, WHERE = range(10)
 ABS, SQRT, FLOOR, ROUND, EXP, LOG, SIN, COS, TANH, ATAN, POW, FMOD, MATMUL = range(10, 23)
 
 inlined = numba.njit(_nrt=False, error_model="numpy", forceinline=True)  # type: ignore[call-overload]
+
+
+def assemble(tape: Tape, inputs: list[Node], results: list[Any]) -> tuple[Any, Any, Any]:
+    """The code, table and numbers that `run` takes.
+
+    A register is reused after its last reading, which keeps them all in the processor's cache.
+    """
+    nodes = tape.needed_for(results)
+    constants = constants_in(nodes, results)
+    register = {key: i for i, key in enumerate([*constants, *(node.key for node in inputs)])}
+    last = {a.key: node for node in nodes for a in node.arguments if isinstance(a, Node)}
+    last |= {a.key: a for a in results if isinstance(a, Node)}  # never read, so never reused
+    spare = count = len(register)  # for the rows of a product that nothing reads
+    free: list[int] = []
+    code, table, numbers = [], [0] * (2 + len(results)), np.array([*constants.values()])
+    products = {}  # where each one's registers are listed in the table
+
+    def find(values: Any) -> list[int]:
+        return [register[key_of(a)] for a in values]
+
+    for node in nodes:
+        if node.operation == "matmul":
+            code.append([MATMUL, 0, len(table), 0, 0])
+            matrix = node.detail  # read by its address, which is good for as long as the tape is
+            table += [matrix.ctypes.data, not matrix.flags.c_contiguous, *matrix.shape]
+            table += find(node.arguments)
+            products[node.key] = len(table)
+            table += [spare] * len(node.detail)
+        else:
+            register[node.key] = free.pop() if free else (count := count + 1)
+            if node.operation == "row":  # these follow their product at once
+                table[products[node.arguments[0].key] + node.detail] = register[node.key]
+                continue
+            op = PRIMITIVES.index(node.operation)
+            code.append([op, *find([node, *node.arguments]), 0, 0][:5])
+        for a in node.arguments:
+            if isinstance(a, Node) and last.get(a.key) is node:
+                free.append(register[a.key])
+                del last[a.key]
+    table[: 2 + len(results)] = count + 1, len(constants), *find(results)
+    return np.array(code, np.uint32).reshape(-1, 5), np.array(table, np.uintp), numbers
 
 
 @kernel
@@ -36,10 +80,14 @@ def run(code: Any, table: Any, numbers: Any, inputs: Any, outputs: Any) -> bool:
         for j in range(len(inputs)):
             for i in range(count):
                 r[constants + j, i] = inputs[j, start + i]
-        if rows == 1:
-            _one_row(code, table, r, vector)
-        else:
-            _many_rows(code, table, r, vector, count)
+        for k in range(len(code)):
+            op, to, a, b, c = code[k, 0], code[k, 1], code[k, 2], code[k, 3], code[k, 4]
+            if op == MATMUL:
+                _matmul(r, table[a:], vector, count)
+            elif rows == 1:
+                r[to, 0] = _operate(op, r[a, 0], r[b, 0], r[c, 0])
+            else:
+                _each(op, r, count, to, a, b, c)
         for j in range(len(outputs)):
             for i in range(count):
                 outputs[j, start + i] = value = r[table[2 + j], i]
@@ -47,58 +95,25 @@ def run(code: Any, table: Any, numbers: Any, inputs: Any, outputs: Any) -> bool:
     return finite
 
 
-@inlined
-def _one_row(code: Any, table: Any, r: Any, vector: Any) -> None:
-    for k in range(len(code)):
-        op, to, a, b, c = code[k, 0], code[k, 1], code[k, 2], code[k, 3], code[k, 4]
-        if op == MATMUL:
-            _matmul(r, table[a:], vector, np.intp(1))
-        else:
-            r[to, 0] = _operate(op, r[a, 0], r[b, 0], r[c, 0])
+def _or_else(others: Any, known: int) -> Any:
+    """Naming an operation gives it a loop of its own, with no branch to stop vectorising."""
+
+    def each(op: int, r: Any, count: int, to: int, a: int, b: int, c: int) -> None:
+        if op != known:
+            return others(op, r, count, to, a, b, c)
+        for i in range(count):
+            r[to, i] = _operate(known, r[a, i], r[b, i], r[c, i])
+
+    return inlined(each)
 
 
 @inlined
-def _many_rows(code: Any, table: Any, r: Any, vector: Any, count: int) -> None:
-    """Naming each operation gives it a loop of its own, with no branch to stop vectorising."""
-    for k in range(len(code)):
-        op, to, a, b, c = code[k, 0], code[k, 1], code[k, 2], code[k, 3], code[k, 4]
-        if op == MATMUL:
-            _matmul(r, table[a:], vector, count)
-        elif op == MULTIPLY:
-            _each(MULTIPLY, r, count, to, a, b, c)
-        elif op == ADD:
-            _each(ADD, r, count, to, a, b, c)
-        elif op == SUBTRACT:
-            _each(SUBTRACT, r, count, to, a, b, c)
-        elif op == DIVIDE:
-            _each(DIVIDE, r, count, to, a, b, c)
-        elif op == MINIMUM:
-            _each(MINIMUM, r, count, to, a, b, c)
-        elif op == MAXIMUM:
-            _each(MAXIMUM, r, count, to, a, b, c)
-        elif op == LESS:
-            _each(LESS, r, count, to, a, b, c)
-        elif op == LESS_EQUAL:
-            _each(LESS_EQUAL, r, count, to, a, b, c)
-        elif op == EQUAL:
-            _each(EQUAL, r, count, to, a, b, c)
-        elif op == WHERE:
-            _each(WHERE, r, count, to, a, b, c)
-        elif op == ABS:
-            _each(ABS, r, count, to, a, b, c)
-        elif op == SQRT:
-            _each(SQRT, r, count, to, a, b, c)
-        elif op == ROUND:
-            _each(ROUND, r, count, to, a, b, c)
-        else:
-            for i in range(count):
-                r[to, i] = _library(op, r[a, i], r[b, i])
-
-
-@inlined
-def _each(op: int, r: Any, count: int, to: int, a: int, b: int, c: int) -> None:
+def _in_library(op: int, r: Any, count: int, to: int, a: int, b: int, c: int) -> None:
     for i in range(count):
-        r[to, i] = _operate(op, r[a, i], r[b, i], r[c, i])
+        r[to, i] = _library(op, r[a, i], r[b, i])
+
+
+_each = functools.reduce(_or_else, reversed(range(EXP)), _in_library)
 
 
 @inlined
@@ -127,9 +142,9 @@ def _operate(op: int, a: float, b: float, c: float) -> float:
         return abs(a)
     if op == SQRT:
         return math.sqrt(a)
-    if op == ROUND:
-        return np.rint(a)
-    return _library(op, a, b)
+    if op == FLOOR:
+        return np.floor(a)
+    return np.rint(a) if op == ROUND else _library(op, a, b)
 
 
 @numba.njit(error_model="numpy")
@@ -146,9 +161,7 @@ def _library(op: int, a: float, b: float) -> float:
         return math.log(a)
     if op == ATAN:
         return math.atan(a)
-    if op == FMOD:
-        return np.fmod(a, b)
-    return np.floor(a) if op == FLOOR else a**b
+    return a**b if op == POW else np.fmod(a, b)
 
 
 @numba.njit(fastmath={"reassoc", "contract"})  # summing in any order lets the loop be vectorised

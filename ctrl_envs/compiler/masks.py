@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import is_traced
+from .program import rows_of
 from .tape import Node
 
 
@@ -32,7 +33,7 @@ def where_needed(mask: Any, function: Callable[..., Any], *arrays: Any, otherwis
         merged[rows] = new
         return merged
 
-    found = function(*(None if array is None else array[rows] for array in arrays))
+    found = function(*rows_of(arrays, rows))
     return tuple(map(merge, found, otherwise)) if type(found) is tuple else merge(found, otherwise)
 
 

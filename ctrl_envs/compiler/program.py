@@ -4,38 +4,33 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from . import scalars
 from .arrays import Symbol, Traced, is_traced, replay
-from .assembly import assemble
 from .tape import Tape, Untraceable, is_boolean, monomials
 
 TOLERANCE = 1e-5  # allows for a function that rounds to float32
 
 
 def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
-    """Apply it to each leaf of some nested tuples, which may be named."""
+    """Apply it to each leaf but None of some nested tuples, which may be named."""
     if not isinstance(tree, tuple):
-        return function(tree)
+        return None if tree is None else function(tree)
     return tuple.__new__(type(tree), [tree_map(function, part) for part in tree])
 
 
-@dataclass(frozen=True)
-class Output:
-    """Where one of a function's results lies among the program's, (K, B)."""
+def rows_of(batches: Any, rows: Any) -> Any:
+    return tree_map(lambda batch: batch[rows], batches)
 
-    rows: int | slice
-    shape: tuple[int, ...]
-    boolean: bool
 
-    def read(self, outputs: Any) -> Any:
-        found = outputs[self.rows].T if self.shape else outputs[self.rows]
-        found = found.reshape(-1, *self.shape) if len(self.shape) > 1 else found
-        return found > 0 if self.boolean else found
+def _read(rows: int | slice, shape: tuple[int, ...], boolean: bool, outputs: Any) -> Any:
+    """One of a function's results, from among its program's, (K, B)."""
+    found = outputs[rows].T if shape else outputs[rows]
+    found = found.reshape(-1, *shape) if len(shape) > 1 else found
+    return found > 0 if boolean else found
 
 
 class Program:
@@ -52,7 +47,7 @@ class Program:
 
     def __init__(self, function: Callable, shapes: Sequence[tuple], thorough: bool = False) -> None:
         self.tape, sizes = Tape(Symbol, thorough), [math.prod(shape) for shape in shapes]
-        self.inputs = [self.tape.input() for _ in range(sum(sizes))]
+        self.inputs: list[Any] = [Symbol(self.tape, "input", ()) for _ in range(sum(sizes))]
         self.results: list[Any] = []
         ends = itertools.accumulate(sizes, initial=0)
         self._places = list(itertools.starmap(slice, itertools.pairwise(ends)))
@@ -89,7 +84,7 @@ class Program:
                 return None
         else:
             outputs = self._on_tensors(*arguments)
-        return tree_map(lambda output: output.read(outputs), self._layout)
+        return tree_map(lambda read: read(outputs), self._layout)
 
     def inline(self, *arguments: Any) -> Any:
         """The same for batches that may hold symbols, whose tape then gains these operations."""
@@ -97,7 +92,7 @@ class Program:
             return self(*arguments, strict=False)
         rows = np.concatenate([np.asarray(a, object).reshape(len(a), -1) for a in arguments], 1)
         outputs = replay(self.tape, self.inputs, self.results, rows).T
-        return tree_map(lambda output: output.read(outputs), self._layout)
+        return tree_map(lambda read: read(outputs), self._layout)
 
     def monomials(self, argument: int) -> set[tuple] | None:
         """The terms of the results as quadratics in one argument, or None if they are not such."""
@@ -105,7 +100,7 @@ class Program:
 
     @functools.cached_property
     def _machine(self) -> Callable[..., bool]:
-        from .machine import run  # numba takes a moment to import
+        from .machine import assemble, run  # numba takes a moment to import
 
         doubt = functools.reduce(scalars.maximum, self.tape.doubts, False)
         alarm = scalars.where(doubt, math.nan, 0.0)
@@ -117,11 +112,18 @@ class Program:
 
         return TensorProgram(self.tape, self.inputs, self.results)
 
-    def _append(self, result: Any) -> Output:
+    def _append(self, result: Any) -> Callable[[Any], Any]:
         first, entries, shape = len(self.results), np.ravel(result).tolist(), np.shape(result)[1:]
         self.results += entries
         rows = slice(first, len(self.results)) if shape else first
-        return Output(rows, shape, not shape and is_boolean(entries[0]))
+        return functools.partial(_read, rows, shape, not shape and is_boolean(entries[0]))
+
+
+def attempt(function: Callable, shapes: Sequence[tuple]) -> Program | None:
+    try:
+        return Program(function, shapes)
+    except Untraceable:
+        return None
 
 
 def faithful(function: Callable[..., Any], *points: Any) -> Program:

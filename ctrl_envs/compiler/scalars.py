@@ -45,10 +45,6 @@ def plus(a: Any, b: Any) -> Any:
     return add(a, b)
 
 
-def times(a: Any, b: Any) -> Any:
-    return minimum(a, b) if is_boolean(a) and is_boolean(b) else multiply(a, b)
-
-
 def sign(a: Any) -> Any:
     return where(less(0.0, a), 1.0, where(less(a, 0.0), -1.0, a))  # which passes on a NaN
 
@@ -62,10 +58,6 @@ def remainder(a: Any, b: Any) -> Any:
     """Exact, where a - b floor(a / b) may land on the other side of a jump."""
     rest = fmod(a, b)
     return where(less(multiply(rest, sign(b)), 0.0), add(rest, b), rest)
-
-
-def floor_divide(a: Any, b: Any) -> Any:
-    return rint(divide(subtract(a, where(equal(b, 0.0), 0.0, remainder(a, b))), b))
 
 
 def log1p(a: Any) -> Any:
@@ -111,13 +103,12 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     **{f.__name__: f for f in (negative, square, power, sign, remainder, expm1, log1p, arctan2)},
     **{f.__name__: f for f in (hypot, cosh, arcsinh)},
     "add": plus,
-    "multiply": times,
+    "multiply": lambda a, b: minimum(a, b) if is_boolean(a) and is_boolean(b) else multiply(a, b),
     "absolute": lambda a: a if is_boolean(a) else absolute(a),
     "fabs": absolute,
     "rint": rint,
     "arctan": arctan,
-    "positive": lambda a: a,
-    "conjugate": lambda a: a,
+    **dict.fromkeys(("positive", "conjugate"), lambda a: a),
     "reciprocal": lambda a: divide(1.0, a),
     "greater": lambda a, b: less(b, a),
     "greater_equal": lambda a, b: less_equal(b, a),
@@ -127,7 +118,7 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("logical_not", "invert"), lambda a: equal(a, 0.0)),
     "clip": lambda a, low, high: minimum(maximum(a, low), high),
     "ceil": lambda a: negative(floor(negative(a))),
-    "floor_divide": floor_divide,
+    "floor_divide": lambda a, b: rint(divide(subtract(a, where(truth(b), remainder(a, b), 0)), b)),
     "isnan": lambda a: equal(equal(a, a), 0.0),
     **dict.fromkeys(("radians", "deg2rad"), lambda a: multiply(a, math.pi / 180)),
     **dict.fromkeys(("degrees", "rad2deg"), lambda a: multiply(a, 180 / math.pi)),

@@ -16,6 +16,7 @@ PRIMITIVES = (
     *("pow", "fmod"),
 )
 COMPARISONS = "less", "less_equal", "equal"
+IDENTITIES = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}  # on the right
 SINGULAR = "divide", "sqrt", "exp", "log", "pow", "fmod"  # may make a finite number NaN or infinite
 
 
@@ -71,9 +72,6 @@ class Tape:
         self.refusal = self.refusal or reason
         raise Untraceable(reason)
 
-    def input(self) -> Node:
-        return self.kind(self, "input", ())
-
     def record(self, operation: str, arguments: tuple, name: Any, detail: Any = None) -> Node:
         """Work that has been done before is not done again. `name` identifies the `detail`."""
         key = operation, name, *[a.key if isinstance(a, Node) else a for a in arguments]
@@ -113,13 +111,10 @@ def monomials(tape: Tape, variables: list[Node], results: list[Any]) -> set[tupl
     for node in tape.needed_for(results):
         operation = node.operation
         first, *others = parts = [terms.get(key_of(a), constant) for a in node.arguments]
+        fixed = first if operation == "where" else parts[-1] if operation == "divide" else None
         if operation == "multiply":
             terms[node.key] = {tuple(sorted(a + b)) for a in first for b in others[0]}
-        elif (
-            operation in ("add", "subtract", "matmul", "row")
-            or (operation == "where" and first == constant)
-            or (operation == "divide" and others[0] == constant)
-        ):
+        elif operation in ("add", "subtract", "matmul", "row") or fixed == constant:
             terms[node.key] = first.union(*others)
         elif any(part != constant for part in parts):
             return None
@@ -168,10 +163,6 @@ def _simplify(operation: str, a: Any, b: Any, c: Any = None) -> Any:
         return apply(operation, *((a, 0.0) if left else (0.0, b)))
     elif node.finite and constant == 0 and operation == "multiply":
         return 0.0
-    elif node.boolean:
-        return None  # arithmetic makes a number of it
-    elif (constant == 0 and (operation == "add" or (operation == "subtract" and right))) or (
-        constant == 1 and (operation == "multiply" or (operation == "divide" and right))
-    ):
-        return node
+    elif constant == IDENTITIES.get(operation) and (right or operation in ("add", "multiply")):
+        return None if node.boolean else node  # arithmetic makes a number of a truth
     return None

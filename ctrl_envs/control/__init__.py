@@ -1,6 +1,5 @@
 """Acting on a value function: one Hamiltonian, and the greedy and the look-ahead policies."""
 
-from .greedy import greedy
+from .greedy import Policy, greedy
 from .hamiltonian import Stalling, hamiltonian, unconstrained
 from .jet import Jet, ValueFunction, curvature_stencil, jet_of
-from .policy import Policy

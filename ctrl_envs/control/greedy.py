@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from ctrl_envs.analysis import Survey
 from ctrl_envs.common import Array
-from ctrl_envs.compiler import fused, is_traced, where_needed
-from ctrl_envs.dynamics import Method, step
-from ctrl_envs.numerics import Form
-from ctrl_envs.problem import Problem
+from ctrl_envs.compiler import fused, where_needed
+from ctrl_envs.dynamics import Method, refuse_nan, step
+from ctrl_envs.problem import Form, Problem
 
 from .hamiltonian import Stalling, diffusion_term, patience, unconstrained, with_edges
 from .jet import Jet, ValueFunction, jet_of
@@ -28,16 +28,25 @@ def greedy(
     def score(x: Array, u: Array, jet: Jet, h: Array) -> Array:
         return with_edges(problem, x, u, jet, h, stalling)
 
-    if not form.closed:
-        return _checked(x, *controls.maximise(score, form, x, jet, h))
-    u = unconstrained(problem, x, jet.gradient)
-    candidates = [u, *_near_edges(problem, x, u, jet.gradient, h)]
+    if form.closed:
+        candidates = _candidates(problem, x, jet.gradient, h, stalling)
+        u, best = controls.best_of(score, candidates, x, jet, h)
+    else:
+        u, best = controls.maximise(score, form, x, jet, h)
+    refuse_nan("the dynamics, the reward or V", best, x, u)
+    return u, best
+
+
+def _candidates(problem: Problem, x: Array, p: Array, h: Array, stalling: Stalling | None) -> Array:
+    """The closed form, and the controls that a boundary or a stall may make better."""
+    u, controls = unconstrained(problem, x, p), problem.control_set
+    candidates = [u, *_near_edges(problem, x, u, p, h)]
     if stalling:
         # Equal stirs about a parabola's peak would tie, and leave the choice to rounding.
         size = stalling.stir * (controls.high - controls.low)
         stir = np.where(u < -1e-9 * size, -size, size)
         candidates += [(u + k * stir).clip(controls.low, controls.high) for k in (1, -1.001)]
-    return _checked(x, *controls.best_of(score, np.stack(candidates), x, jet, h))
+    return np.stack(candidates)
 
 
 def _near_edges(problem: Problem, x: Array, u: Array, p: Array, h: Array) -> tuple[Array, ...]:
@@ -79,9 +88,7 @@ def _near_edges(problem: Problem, x: Array, u: Array, p: Array, h: Array) -> tup
     return where_needed(met.any(0), rivals, *given, otherwise=(u, u, u))
 
 
-def look_ahead(
-    problem: Problem, value: ValueFunction, x: Array, dt: Any, stalling: Stalling
-) -> Array:
+def look_ahead(problem: Problem, value: Any, x: Array, dt: Any, stalling: Stalling) -> Array:
     """Maximise the reward over dt plus V at its end.
 
     Following ∇V for a long interval overshoots, and with a high gain is unstable. This is not.
@@ -99,11 +106,32 @@ def look_ahead(
     if form.closed:  # which V's curvature spoils
         form = Form("nearly quadratic" if controls.size > 1 else "general")
     jet, dt = jet_of(problem, value, x), dt + np.zeros(len(x))
-    return _checked(x, *controls.maximise(advantage, form, x, jet, dt))[0]
+    u, best = controls.maximise(advantage, form, x, jet, dt)
+    refuse_nan("V", best, x, u)
+    return u
 
 
-def _checked(x: Array, u: Array, best: Array) -> tuple[Array, Array]:
-    if not is_traced(x) and not np.isfinite(best.sum()):
-        state = x[np.isfinite(best).argmin()]
-        raise ValueError(f"the dynamics, the reward or V gives NaN or infinity at x = {state}")
-    return u, best
+class Policy:
+    """V is always that of the reward, so for `cost=` it is minus the cost-to-go."""
+
+    def __init__(self, survey: Survey, value: ValueFunction, stalling: Stalling) -> None:
+        self.survey, self.problem, self.value_function = survey, survey.given, value
+        self.stalling = stalling
+
+    def act(self, x: Array, dt: Any, far: bool | None = None) -> Array:
+        """The controls to hold for a time dt. If that is a symbol, `far` says if it is long."""
+        survey, value = self.survey, self.value_function
+        if dt > survey.longest_hold if far is None else far:
+            return look_ahead(survey.plant, value, x, dt, self.stalling)
+        return greedy(survey.problem, x, jet_of(survey.problem, value, x), dt, self.stalling)[0]
+
+    def value_at(self, x: Array) -> Array:
+        """V may jump where the episode is over, which no approximation shows."""
+        v, over = self.value_function(x)[0], self.problem.is_over(x)
+        return where_needed(over, self.problem.payout, x, otherwise=v)
+
+    def residual_at(self, x: Array) -> Array:
+        problem = self.survey.problem
+        jet = jet_of(problem, self.value_function, x, curved=bool(problem.diffusion))
+        residual = problem.discount_rate * jet.value - greedy(problem, x, jet, problem.dt)[1]
+        return residual * ~problem.is_over(x)

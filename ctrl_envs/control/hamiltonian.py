@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ctrl_envs.common import Array, NotNegative, Record
-from ctrl_envs.compiler import fused, where_needed
-from ctrl_envs.dynamics import Bridge, in_contact, land
+from ctrl_envs.compiler import fused
+from ctrl_envs.dynamics import Bridge, land
 from ctrl_envs.problem import Problem
 
 from .jet import Jet
@@ -66,8 +66,11 @@ def with_edges(
         x, move = np.column_stack([x[:, :-1], now]), np.column_stack([move[:, :-1], 0 * now])
     if problem.scales.steers_noise:
         scores = scores - _hazard(problem, x, u, x + move, h) / h
-    near, change = in_contact(problem, x, x + move), partial(_edge_term, problem)
-    return scores + where_needed(near, change, x, x + move, v, p, h, otherwise=np.zeros(len(x)))
+    # An ending swaps V for the payout, and an edge that holds takes back part of the move.
+    y, _, ended, payout, penalty = land(problem, x, x + move)
+    rise = (p * problem.domain.between(np.where(ended[:, None], x, x + move), y)).sum(1)
+    rise = np.where(ended, (payout - v - rise) / patience(problem, h), rise / h)
+    return scores + (rise - penalty / h)
 
 
 def _hazard(problem: Problem, x: Array, u: Array, ahead: Array, h: Array) -> Array:
@@ -79,13 +82,6 @@ def _hazard(problem: Problem, x: Array, u: Array, ahead: Array, h: Array) -> Arr
     sigma = BERTH * np.sqrt(h)[:, None, None] * problem.sigma(x, u)
     bridge = Bridge(sigma, np.full((len(x), x.shape[1] + len(problem.regions)), 2.0))
     return 0.8 / BERTH * land(problem, x, ahead, bridge).penalty
-
-
-def _edge_term(problem: Problem, x: Array, ahead: Array, v: Array, p: Array, h: Array) -> Array:
-    """An ending swaps V for the payout, and an edge that holds takes back part of the move."""
-    y, _, ended, payout, penalty = land(problem, x, ahead)
-    rise = (p * problem.domain.between(np.where(ended[:, None], x, ahead), y)).sum(1)
-    return np.where(ended, (payout - v - rise) / patience(problem, h), rise / h) - penalty / h
 
 
 def patience(problem: Problem, dt: Any) -> Any:

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 from ctrl_envs.common import Array
 from ctrl_envs.compiler import fused
-from ctrl_envs.numerics import Stencil
-from ctrl_envs.problem import Problem
+from ctrl_envs.problem import Problem, Stencil
 
 # V and ∇V on a batch of states in the box: (B, n) -> (B,) and (B, n).
 ValueFunction = Callable[[Array], tuple[Array, Array]]

@@ -69,9 +69,8 @@ class Canvas:
         self._disc(a, 3, PAPER)
 
     def goal(self, at: Point) -> None:
-        self._pen.circle(
-            self._fine(self._pixel(at))[0], 13 * OVERSAMPLE, None, GOAL, 2 * OVERSAMPLE
-        )
+        centre = self._fine(self._pixel(at))[0]
+        self._pen.circle(centre, 13 * OVERSAMPLE, None, GOAL, 2 * OVERSAMPLE)
 
     def rail(self, left: float, right: float) -> None:
         ends = [self._pixel((end, 0)) + np.array([0, 21]) for end in (left, right)]

@@ -29,11 +29,8 @@ def film(problem: Problem, t: Array, x: Array, u: Array, path: str | Path) -> No
     moments = np.searchsorted(t, np.append(np.arange(0, t[-1], 1 / FPS), t[-1]) - 1e-9)
     # A control that switches between frames is shown as its mean, which is what the system feels.
     efforts = [u[a : max(b, a + 1)].mean(0) for a, b in pairwise(moments)]
-    first, *rest = (
-        Image.fromarray(frame(problem, x[k], effort, t[k])).quantize(
-            64, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE
-        )
-        for k, effort in zip(moments, [*efforts, u[-1]], strict=True)
-    )
+    shots = zip(x[moments], [*efforts, u[-1]], t[moments], strict=True)
+    images = (Image.fromarray(frame(problem, *shot)) for shot in shots)
+    first, *rest = (image.quantize(64, Image.Quantize.FASTOCTREE) for image in images)
     with replacing(path) as file:
         first.save(file, "GIF", save_all=True, append_images=rest, duration=1000 // FPS, loop=0)

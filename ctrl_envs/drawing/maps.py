@@ -1,6 +1,5 @@
 """Maps of a controller's value, controls and residual over two axes of the state."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,9 +25,7 @@ class Slice:
     By default it shows the first two, through the reward's peak.
     """
 
-    def __init__(
-        self, policy: Policy, axes: Sequence[int | str] | None = None, through: Any = None
-    ) -> None:
+    def __init__(self, policy: Policy, axes: Any = None, through: Any = None) -> None:
         self.policy, names, domain = policy, policy.problem.names, policy.problem.domain
         n = domain.size
         given = range(min(n, 2)) if axes is None else np.atleast_1d(np.array(axes, object))

@@ -49,14 +49,6 @@ class Gaps(NamedTuple):
         return self.before / (self.before + abs(self.after) + 1e-300)
 
 
-def in_contact(problem: Problem, x: Array, free: Array) -> Array:
-    """Whether each straight move from x to `free` meets a boundary."""
-    contact = problem.domain.at_edge(free)
-    for region in problem.regions:
-        contact = contact | (region.entry(x, free) <= 1)
-    return contact
-
-
 def land(problem: Problem, x: Array, free: Array, bridge: Bridge | None = None) -> Landing:
     """Apply the boundaries to moves from x, in the box, to `free`: straight, or on a bridge."""
     domain, depth, grazed = problem.domain, np.zeros(len(x)), np.zeros(len(x), bool)

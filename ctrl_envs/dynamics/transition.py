@@ -90,7 +90,7 @@ def step(
     time = np.minimum(h, problem.horizon - x[:, -1]) if problem.horizon else h
     free, rate = drift(problem, x, u, time, method)
     shock, bridge = noise.scaled(problem.sigma(x, u) * np.sqrt(np.reshape(time, (-1, 1, 1))))
-    _refuse_nan("diffusion", shock, x, u)
+    refuse_nan("diffusion", shock, x, u)
     landing = land(problem, x, free + shock, bridge)
     return Step(landing._replace(share=landing.share * (time / h)), rate, h, shock)
 
@@ -102,14 +102,14 @@ def drift(problem: Problem, x: Array, u: Array, h: Any, method: Method) -> tuple
         free, rate = _implicit(problem, x, u, span)
     else:
         free, rate = _explicit(problem, x, u, span, method)
-    _refuse_nan("dynamics", free, x, u)
-    _refuse_nan("reward", rate[:, None], x, u)
+    refuse_nan("dynamics", free, x, u)
+    refuse_nan("reward", rate, x, u)
     return free, rate
 
 
-def _refuse_nan(name: str, values: Array, x: Array, u: Array) -> None:
+def refuse_nan(name: str, values: Array, x: Array, u: Array) -> None:
     if not is_traced(x) and not np.isfinite(values.sum()):
-        row = np.isfinite(values.sum(1)).argmin()
+        row = np.isfinite(values).reshape(len(x), -1).all(1).argmin()
         raise ValueError(f"{name} gives NaN or infinity near x = {x[row]}, u = {u[row]}")
 
 

@@ -16,6 +16,12 @@ class ProblemView:
     metadata: dict[str, Any]
     render_mode: str | None
 
+    low = property(lambda self: self.problem.domain.low.copy())
+    high = property(lambda self: self.problem.domain.high.copy())
+    dt = property(lambda self: self.problem.dt)
+    duration = property(lambda self: self.problem.duration)
+    discount_rate = property(lambda self: self.problem.discount_rate)
+
     def _adopt(self, task: Problem | str, render_mode: str | None, options: dict[str, Any]) -> None:
         steps = options.pop("max_episode_steps", None)
         #: The keywords that rebuild this env, as JSON; None for a user's own problem.
@@ -43,26 +49,6 @@ class ProblemView:
         self.metadata = {**self.metadata, "render_modes": modes, "render_fps": fps}
 
     @property
-    def low(self) -> Array:
-        return self.problem.domain.low.copy()
-
-    @property
-    def high(self) -> Array:
-        return self.problem.domain.high.copy()
-
-    @property
-    def dt(self) -> float:
-        return self.problem.dt
-
-    @property
-    def duration(self) -> float:
-        return self.problem.duration
-
-    @property
-    def discount_rate(self) -> float:
-        return self.problem.discount_rate
-
-    @property
     def controls(self) -> Array | None:
         """The control that each discrete action stands for, (K, m); None if U is continuous."""
         control_set = self.problem.control_set
@@ -87,9 +73,7 @@ class ProblemView:
         x, u = np.broadcast_to(x, (*batch, n)), np.broadcast_to(u, (*batch, m))
         return x.reshape(-1, n), u.reshape(-1, m), batch
 
-    def _starts(
-        self, rng: np.random.Generator, count: int, options: dict[str, Any] | None
-    ) -> Array:
+    def _starts(self, rng: np.random.Generator, count: int, options: dict | None) -> Array:
         if unknown := set(options or ()) - {"state"}:
             raise ValueError(f"unknown reset options {sorted(unknown)}; use {{'state': x}}")
         self.problem.verify()

@@ -84,9 +84,7 @@ class Gridworld(gym.Env[Any, Any]):
             transitions.append(sparse.csr_array(parts, shape=(states, states)))
         return transitions, rewards
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[int, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[int, dict]:
         """Start an episode; `options={"state": index}` chooses where."""
         super().reset(seed=seed)
         if unknown := set(options or ()) - {"state"}:

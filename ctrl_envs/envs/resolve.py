@@ -84,9 +84,8 @@ def _unwrap(env: Any) -> tuple[Problem, dict[str, Any] | None]:
 def _local_copies(env: Any, call: Any) -> list[Any]:
     """Of built-in tasks in other processes. Asking one for what it lacks would end its process."""
     chains = [re.findall(r"<(\w+)(?=<| instance)", text) for text in call("__str__")]
-    if any(chain[-1] != "ControlEnv" for chain in chains) or not all(
-        recipes := env.get_attr("recipe")
-    ):
+    ours = all(chain[-1] == "ControlEnv" for chain in chains)
+    if not (ours and all(recipes := env.get_attr("recipe"))):
         return []
     if unknown := {name for chain in chains for name in chain[:-1]} - HARMLESS:
         raise ValueError(f"the wrapper {min(unknown)} {MISLEADS}")

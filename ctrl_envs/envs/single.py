@@ -1,7 +1,7 @@
 """A problem as a Gymnasium env."""
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -12,9 +12,6 @@ from ctrl_envs.dynamics import Method, Noise, draw_noise, step
 from ctrl_envs.problem import Problem
 
 from .base import ProblemView
-
-if TYPE_CHECKING:
-    from ctrl_envs.drawing.window import Window
 
 
 class ControlEnv(ProblemView, gym.Env[Array, Any]):
@@ -38,7 +35,7 @@ class ControlEnv(ProblemView, gym.Env[Array, Any]):
         self.observation_space = self.problem.domain.space()
         self.action_space = self.problem.control_set.space()
         self._x: Array | None = None
-        self._window: Window | None = None
+        self._window: Any = None
 
     @property
     def state(self) -> Array:
@@ -46,9 +43,7 @@ class ControlEnv(ProblemView, gym.Env[Array, Any]):
             raise gym.error.ResetNeeded("call reset() first")
         return self._x.copy()
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Array, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Array, dict]:
         """Start an episode; `options={"state": x}` chooses where."""
         super().reset(seed=seed)
         self._x = self._starts(self.np_random, 1, options)[0]

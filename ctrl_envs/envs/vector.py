@@ -37,12 +37,9 @@ class ControlVectorEnv(ProblemView, VectorEnv[Array, Array, Array]):
         self._x = np.zeros((self.num_envs, self.problem.domain.size), order="F")
         self._u = np.zeros((self.num_envs, self.problem.control_set.size))
         self._steps = np.zeros(self.num_envs, int)
-        self._done = np.zeros(self.num_envs, bool)
-        self._started = np.zeros(self.num_envs, bool)
+        self._done, self._started = np.zeros((2, self.num_envs), bool)
 
-    def reset(
-        self, *, seed: Any = None, options: dict[str, Any] | None = None
-    ) -> tuple[Array, dict[str, Any]]:
+    def reset(self, *, seed: Any = None, options: dict | None = None) -> tuple[Array, dict]:
         """Options are "state", one for all or one for each, and Gymnasium's "reset_mask".
 
         With a list of seeds, each episode starts as a single env's would with its own.
@@ -60,9 +57,8 @@ class ControlVectorEnv(ProblemView, VectorEnv[Array, Array, Array]):
             raise ValueError(f"reset_mask must be {self.num_envs} booleans, got {which!r}")
         x = self._starts(self.np_random, self.num_envs, options)
         for i, own in enumerate([] if options else seeds or []):
-            x[i] = (
-                x[i] if own is None else self.problem.sample_starts(np.random.default_rng(own), 1)
-            )
+            if own is not None:
+                x[i] = self.problem.sample_starts(np.random.default_rng(own), 1)
         self._restart(which, x[which])
         return self._x.copy(), {}
 

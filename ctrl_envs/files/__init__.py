@@ -1,5 +1,4 @@
 """The format in which agents are saved."""
 
-from .archive import File, archive_path, find_archive, intact, write_archive
+from .archive import File, archive_path, find_archive, intact, loader, write_archive
 from .identity import check_same, describe, read_agent
-from .loader import loader

@@ -3,14 +3,16 @@
 Nothing in it is unpickled, evaluated or imported, so loading a file runs none of its contents.
 """
 
+import functools
 import json
 import os
+import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -38,10 +40,8 @@ def find_archive(path: str | os.PathLike[str]) -> Path:
 def write_archive(file: File, kind: str, contents: dict[str, Any]) -> None:
     """Save nested dicts and lists of JSON values and arrays."""
     is_path = isinstance(file, str | os.PathLike)
-    with (
-        replacing(archive_path(file)) if is_path else nullcontext(file) as stream,
-        zipfile.ZipFile(stream, "w") as archive,
-    ):
+    opened = replacing(archive_path(file)) if is_path else nullcontext(file)
+    with opened as stream, zipfile.ZipFile(stream, "w") as archive:
 
         def store(array: np.ndarray) -> dict[str, str]:
             name = f"{len(archive.namelist())}.npy"
@@ -86,3 +86,25 @@ def intact(file: File) -> Iterator[None]:
         raise ValueError(f"cannot load {file}: {error}") from error
     except (*UNREADABLE, LookupError, TypeError, RuntimeError) as error:
         raise ValueError(f"cannot load {file}: it is damaged or cut short ({error!r})") from error
+
+
+if TYPE_CHECKING:
+    loader = classmethod
+else:
+
+    class loader(classmethod):
+        """A classmethod that warns when it is called on an instance, which it leaves unchanged."""
+
+        def __get__(self, instance, owner):
+            method = super().__get__(instance, owner)
+            if instance is None:
+                return method
+
+            @functools.wraps(method)
+            def warning(*args, **kwargs):
+                hint = ", or use agent.set_parameters(path)" * hasattr(owner, "set_parameters")
+                text = "load() returns a new agent and leaves this one unchanged: write agent ="
+                warnings.warn(f"{text} {owner.__name__}.load(path){hint}", stacklevel=2)
+                return method(*args, **kwargs)
+
+            return warning

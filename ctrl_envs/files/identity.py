@@ -28,13 +28,12 @@ def describe(env: Any, survey: Survey) -> dict[str, Any]:
     x = np.concatenate([survey.peaks, survey.births(rng, SAMPLES), *surfaces])
     u = problem.control_set.sample(rng, len(x))
     ends = problem.sample_endings(rng, SAMPLES)
+    defaults = [name for name in ("dt", "duration") if not problem.arguments[name]]
     return {
         "recipe": recipe_of(env),
         "shape": _geometry(problem) | {"discount rate": survey.plant.discount_rate},
         "box": problem.domain.box,
-        "defaults": {
-            k: getattr(problem, k) for k in ("dt", "duration") if not problem.arguments[k]
-        },
+        "defaults": {name: getattr(problem, name) for name in defaults},
         "points": [x, u, ends],
         "samples": _samples(problem, x, u, ends),
     }
@@ -58,11 +57,8 @@ def check_same(described: dict[str, Any], env: Any) -> Any:
         if not agree(ours, described["samples"][name]):
             raise ValueError(f"this problem differs from the agent's in its {name}")
     # With no discount of its own, one may be taken from the duration.
-    saved, rate = (
-        shape["discount rate"],
-        problem.discount_rate or Survey(problem).plant.discount_rate,
-    )
-    if not math.isclose(rate, saved):
+    rate = problem.discount_rate or Survey(problem).plant.discount_rate
+    if not math.isclose(rate, saved := shape["discount rate"]):
         raise ValueError(f"the agent's problem has discount rate {saved}, but this has {rate}")
     return env
 

@@ -2,8 +2,9 @@
 
 from .axes import Angle, Choices, Edge, Interval
 from .controls import FiniteControls
-from .domain import NUDGE, Domain
+from .domain import NUDGE, Domain, Stencil
 from .problem import Problem, round_down
 from .regions import Region
 from .scales import CROSSINGS, speeds
+from .search import Form
 from .stiffness import Softened, damped, linearise

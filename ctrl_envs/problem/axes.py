@@ -29,9 +29,7 @@ class Interval:
         if finite("an Interval's low", self.low) >= finite("an Interval's high", self.high):
             raise ValueError(f"an Interval needs low < high, got {self.low} and {self.high}")
         if len(self.edges) != 2 or not set(self.edges) <= set(get_args(Edge)):
-            raise ValueError(
-                f"edge must be one of {get_args(Edge)}, or a pair of them, got {self.edge!r}"
-            )
+            raise ValueError(f"edge must be one of {get_args(Edge)} or a pair, got {self.edge!r}")
 
     @property
     def edges(self) -> tuple[str, ...]:

@@ -2,9 +2,7 @@
 
 import itertools
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -12,11 +10,11 @@ from gymnasium import spaces
 
 from ctrl_envs.common import Array, finite_array
 from ctrl_envs.common.deadline import heed_deadline
-from ctrl_envs.compiler import pick, tree_map
-from ctrl_envs.numerics import ALL, Form, Objective, pattern, search
+from ctrl_envs.compiler import pick, rows_of, tree_map
 
 from .axes import Angle, Choices, Interval
 from .domain import uniform
+from .search import ALL, Form, Objective, pattern, search
 
 # score(x, u, *others), (B,), where the others are batches, None or tuples of those.
 Score = Callable[..., Array]
@@ -25,22 +23,14 @@ MAX_CHOICES = 4096
 CHUNK = 2**22  # about how many numbers the candidates that are scored at once may take
 
 
-class Controls(ABC):
+class Controls:
     dtype: type  # of an action
-
-    @abstractmethod
-    def encode(self, u: Array) -> Array:
-        """The actions that stand for the controls u, but for their dtype."""
+    encode: Callable[[Array], Array]  # the actions that stand for some controls, but for that dtype
+    _breadth: Callable[[Form], int]  # the most candidates that are scored at once for each state
+    _search: Callable[[Objective, int, Form], tuple[Array, Array]]
 
     def to_actions(self, u: Array) -> Array:
         return np.ascontiguousarray(self.encode(u), self.dtype)
-
-    @abstractmethod
-    def _breadth(self, form: Form) -> int:
-        """The most candidates that are scored at once for each state."""
-
-    @abstractmethod
-    def _search(self, objective: Objective, count: int, form: Form) -> tuple[Array, Array]: ...
 
     def maximise(self, score: Score, form: Form, x: Array, *others: Any) -> tuple[Array, Array]:
         """The best control at each state, (B, m), and its score, whose `form` in u is known."""
@@ -50,7 +40,7 @@ class Controls(ABC):
         parts = []
         for rows in (slice(start, start + size) for start in range(0, len(x), size)):
             heed_deadline()
-            parts.append(self.maximise(score, form, *_each(itemgetter(rows), (x, *others))))
+            parts.append(self.maximise(score, form, *rows_of((x, *others), rows)))
         u, scores = map(np.concatenate, zip(*parts, strict=True))
         return u, scores
 
@@ -59,14 +49,10 @@ class Controls(ABC):
         return _best(_objective(score, x, others), candidates)
 
 
-def _each(function: Callable[[Array], Array], arrays: tuple) -> tuple:
-    return tree_map(lambda a: a if a is None else function(a), arrays)
-
-
 def _objective(score: Score, x: Array, others: tuple) -> Objective:
     def objective(candidates: Array, rows: Any) -> Array:
         k, count, m = candidates.shape
-        xs, *rest = _each(lambda a: np.concatenate([a[rows].T] * k, -1).T, (x, *others))
+        xs, *rest = tree_map(lambda a: np.concatenate([a[rows].T] * k, -1).T, (x, *others))
         return score(xs, candidates.reshape(-1, m), *rest).reshape(k, count)
 
     return objective
@@ -84,10 +70,7 @@ class FiniteControls(Controls):
 
     def __init__(self, axes: Sequence[Choices]) -> None:
         if (count := math.prod(len(axis.values) for axis in axes)) > MAX_CHOICES:
-            raise ValueError(
-                f"the Choices make {count} combinations and the limit is {MAX_CHOICES}; "
-                "use Interval controls"
-            )
+            raise ValueError(f"{count} combinations of Choices is over the limit, {MAX_CHOICES}")
         self.table = np.array(list(itertools.product(*(axis.values for axis in axes))))
         self.low, self.high = self.table.min(0), self.table.max(0)
         self.size = len(axes)
@@ -153,10 +136,7 @@ class ContinuousControls(Controls):
         u -= 2 * np.pi * self._periodic * np.rint(u / (2 * np.pi)) * (abs(u) > np.pi + self._slack)
         clipped = np.minimum(np.maximum(u, self.low), self.high)
         if (abs(u - clipped) > self._slack).any():
-            raise ValueError(
-                f"an action must lie between {self.low} and {self.high}, got {u}; "
-                "np.clip it to those first"
-            )
+            raise ValueError(f"the action {u} must lie between {self.low} and {self.high}; clip it")
         return clipped
 
     def encode(self, u: Array) -> Array:
@@ -166,9 +146,7 @@ class ContinuousControls(Controls):
         return max(len(pattern(self.size, form.kind).points), 17)
 
     def _search(self, objective: Objective, count: int, form: Form) -> tuple[Array, Array]:
-        z, score = search(
-            lambda z, rows: objective(self._control(z), rows), count, self._periodic, form
-        )
+        z, score = search(lambda z, k: objective(self._control(z), k), count, self._periodic, form)
         return self._control(z), score
 
     def _control(self, z: Array) -> Array:

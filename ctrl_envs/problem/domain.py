@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from ctrl_envs.common import Array, finite_array
 from ctrl_envs.compiler import tree_map
-from ctrl_envs.numerics import Stencil, stencil
 
 from .axes import Angle, Interval
 
@@ -21,6 +20,18 @@ NUDGE = 1e-4  # for differences, in half-widths: enough for a function that roun
 def uniform(rng: np.random.Generator, low: Array, high: Array, count: int) -> Array:
     """Points in a box, (count, n). The first k are the same for any count."""
     return low + (high - low) * np.asfortranarray(rng.random((count, len(low))))
+
+
+class Stencil(NamedTuple):
+    """About each of a batch: a point ahead on each axis, then one behind on each, or itself."""
+
+    points: Array  # (B, K, n)
+    widths: Array  # (B, n): from behind to ahead
+
+    def slopes(self, values: Array) -> Array:
+        """The derivatives along each axis, (B, n, k), of k values at each of the points."""
+        values, n = values.reshape(*self.points.shape[:2], -1), self.widths.shape[1]
+        return (values[:, :n] - values[:, n:]) / self.widths[..., None]
 
 
 class Domain:
@@ -107,22 +118,25 @@ class Domain:
 
     def stencil(self, x: Array, size: float = NUDGE, central: bool = False) -> Stencil:
         """For differences of this size, in half-widths, at points that are all in the box."""
-        points, widths = stencil(x, size * self.half, self._limits[0], self._limits[1], central)
-        return Stencil(self._wrap(points), widths)
+        (low, high), steps, axes = self._limits, size * self.half, np.eye(self.size, dtype=bool)
+        if central:
+            ahead, behind = np.minimum(x + steps, high), np.maximum(x - steps, low)
+        else:
+            ahead, behind = np.where(x + steps > high, x - steps, x + steps), x
+        points = [np.where(axes, y[:, None], x[:, None]) for y in (ahead, behind)[: 1 + central]]
+        points += [] if central else [x[:, None]]
+        return Stencil(self._wrap(np.concatenate(points, 1)), ahead - behind)
 
     def derivatives(self, function: Callable, x: Array, *fixed: Any, **how: Any) -> Array:
         """Of function(x, *fixed) by x, (B, n, k), on a `stencil`."""
         around = self.stencil(x, **how)
-        fixed = tree_map(lambda a: a if a is None else a.repeat(around.points.shape[1], 0), fixed)
+        fixed = tree_map(lambda a: a.repeat(around.points.shape[1], 0), fixed)
         return around.slopes(function(around.points.reshape(-1, self.size), *fixed))
 
     def as_states(self, given: Any) -> tuple[Array, bool]:
         """Check a user's state, (n,), or batch, (B, n). Returns a batch, and whether it was one."""
         if isinstance(given, tuple) and len(given) == 2 and isinstance(given[1], dict):
-            raise ValueError(
-                "got the (observation, info) tuple that reset() returns; "
-                "unpack it first: observation, info = env.reset()"
-            )
+            raise ValueError("got the (observation, info) tuple that reset() returns; unpack it")
         x, n = finite_array("a state", given), self.size
         if n == 1 and x.shape != (1,) and x.ndim < 2:  # a number, or a list of them
             x = x[..., None]
@@ -135,8 +149,6 @@ class Domain:
     def as_starts(self, given: Any) -> Array:
         """The same for states that begin an episode, which must lie in the box."""
         x, _ = self.as_states(given)
-        if (outside := self.beyond(x)).any():
-            raise ValueError(
-                f"the starting state {x[outside][0]} is outside the box {self.low} to {self.high}"
-            )
+        if len(outside := x[self.beyond(x)]):
+            raise ValueError(f"the starting state {outside[0]} is not in {self.low} to {self.high}")
         return self.confine(x)

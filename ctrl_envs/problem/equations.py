@@ -67,18 +67,13 @@ class Equations:
             raise ValueError("with a horizon, x[:, -1] is the time: its row of diffusion must be 0")
         self._try(self.domain, u)
         self.domain = self._padded(u) if box is None else self._try(Domain(self.states, box), u)
-        self.target, self.obstacle = (
-            Region(level, self.domain) if (level := take(name, NUMBER, x)) else None
-            for name in ("target", "obstacle")
-        )
+        levels = (take(name, NUMBER, x) for name in ("target", "obstacle"))
+        self.target, self.obstacle = (level and Region(level, self.domain) for level in levels)
         self.regions = [region for region in (self.target, self.obstacle) if region]
         self.can_end = bool(self.domain.endings.any() or self.target)
         exits = self.target or self.domain.endings.sum() > bool(self.horizon)
         if given["exit_reward"] is not None and not exits:
-            raise ValueError(
-                'exit_reward is never paid: give a state Interval edge="exit" or "terminal", '
-                "or give a target"
-            )
+            raise ValueError('exit_reward is never paid: give a target or edge="exit" / "terminal"')
         if given["final_reward"] is not None and not self.horizon:
             raise ValueError("final_reward is never paid: give a horizon")
         rng = np.random.default_rng(0)

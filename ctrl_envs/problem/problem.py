@@ -88,9 +88,8 @@ class Problem(Equations):
             region.stride = max(region.stride, far, 2 * math.sqrt(far) if self.diffusion else 0)
         rho = self.discount_rate
         default = self.horizon or math.log(1000) * (1 / rho if rho else scales.timescale)
-        self.duration = (
-            max(default, self.dt) if duration is None else positive("duration", duration)
-        )
+        default = max(default, self.dt)
+        self.duration = default if duration is None else positive("duration", duration)
         if self.duration < self.dt:
             raise ValueError(f"duration ({self.duration}) must be at least dt ({self.dt})")
         #: What builds it again. Once they are set, nothing else may be.
@@ -102,17 +101,13 @@ class Problem(Equations):
         super().__setattr__(name, value)
 
     def __repr__(self) -> str:
-        return (
-            f"Problem(states={list(self.states)}, controls={list(self.controls)}, "
-            f"discount_rate={self.discount_rate}, dt={self.dt}, duration={self.duration:g})"
-        )
+        times = f"discount_rate={self.discount_rate}, dt={self.dt}, duration={self.duration:g}"
+        return f"Problem(states={list(self.states)}, controls={list(self.controls)}, {times})"
 
     def replace(self, **arguments: Any) -> "Problem":
         """A copy with some arguments changed. The other functions stay as they are in this one."""
         self.verify()
-        dropped: Any = (
-            {"reward": None, "cost": None} if {"reward", "cost"} & arguments.keys() else {}
-        )
+        dropped: Any = {"reward": None, "cost": None} if {"reward", "cost"} & {*arguments} else {}
         dropped |= {"_box": None} if {"states", "horizon"} & arguments.keys() else {}
         return Problem(**self.arguments | self.functions | dropped | arguments)
 

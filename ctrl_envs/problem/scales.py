@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ctrl_envs.common import Array
-from ctrl_envs.numerics import Form, pattern
 
 from .controls import FiniteControls
 from .equations import Equations
+from .search import Form, pattern
 from .stiffness import slow_speeds
 
 CROSSINGS = 10  # of the box, which is as long as a task is expected to take
@@ -99,9 +99,8 @@ def _form(problem: Equations, x: Array, u: Array, steers_noise: bool) -> Form:
         concave = affine and np.linalg.eigvalsh(hessian + hessian.mT).max() <= 4 * tolerance[-1]
         if kind == "separable" or concave:
             allowed = {(), *zip(range(m)), *zip(i, j, strict=True)}
-            found = [
-                f.program and f.program.monomials(1) for f in (problem.dynamics, problem.running)
-            ]
+            programs = problem.dynamics.program, problem.running.program
+            found = (program and program.monomials(1) for program in programs)
             return Form(kind, all(terms is not None and terms <= allowed for terms in found))
     centre = both(middle)
     rises = sum(both(np.where(alone, u, middle)) - centre for alone in np.eye(m, dtype=bool))

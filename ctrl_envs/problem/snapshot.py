@@ -102,10 +102,8 @@ class Snapshot:
             return found[1:]
         expected = " or ".join(str((count, *shape)).replace("'", "") for shape in shapes)
         hint = ". For a noise s, (B, n), on each coordinate, return s[:, :, None] * np.eye(n)"
-        raise ValueError(
-            f"{self.name} must return shape {expected} for {count} states, not {found}"
-            + hint * (self.name == "diffusion")
-        )
+        text = f"{self.name} must return shape {expected} for {count} states, not {found}"
+        raise ValueError(text + hint * (self.name == "diffusion"))
 
 
 class NotFinite(ValueError):

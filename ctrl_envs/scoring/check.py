@@ -1,17 +1,17 @@
 """Judging a value function by evidence other than its residual, which wrong ones make zero too."""
 
-from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ctrl_envs.common import Array, finite_array, positive
+from ctrl_envs.compiler import rows_of
 from ctrl_envs.control import Policy, greedy, jet_of
 from ctrl_envs.dynamics import Method
 
 from .lifetime import HORIZON, Lifetimes, lifetimes
-from .report import Finding, Report
 from .validation import PUSH, borderline, shortfalls, value_range
 
 STARTS, MAX_STARTS = 96, 10_000
@@ -23,6 +23,46 @@ LUCK = 2  # standard errors that are allowed for
 # A detour holds one control for this many crossings of half the box, then follows the controller.
 DETOURS = 0.1, 0.3, 1, 2.5, np.inf
 GAINS = 0.7, 1.4  # a perturbed controller acts on this multiple of ∇V
+
+
+class Finding(NamedTuple):
+    name: str
+    ok: bool | None  # None for a note, which is neither a pass nor a failure
+    text: str
+
+
+@dataclass(frozen=True)
+class Report:
+    """
+    Attributes:
+        findings: One for each kind of evidence, and any notes.
+        starts: The states that the controller was run from.
+        values: V at each.
+        returns: What each run earned, in the same terms.
+        doomed: Marks the starts from which no control that was tried could stay inside.
+        dt: The control interval of the runs.
+    """
+
+    findings: list[Finding]
+    starts: Array
+    values: Array
+    returns: Array
+    doomed: Array
+    dt: float
+
+    @property
+    def ok(self) -> bool:
+        return all(finding.ok is not False for finding in self.findings)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        marks = {True: "pass", False: "FAIL", None: "note"}
+        head = f"{'OK' if self.ok else 'NOT OK'}: {len(self.starts)} starts, at dt = {self.dt:.3g}"
+        return head + "".join(f"\n  {marks[f.ok]}  {f.name}: {f.text}" for f in self.findings)
+
+    __repr__ = __str__
 
 
 def check(policy: Policy, reference: Any, starts: Any, tolerance: float) -> Report:
@@ -40,7 +80,7 @@ def check(policy: Policy, reference: Any, starts: Any, tolerance: float) -> Repo
     dt = max(problem.dt, fine)
     with threadpool_limits(1, "blas"):
         runs, errors, others = _run(policy, x, dt, rng)
-    own, rivals = runs.rows(0), runs.rows(slice(1, None))
+    own, rivals = rows_of(runs, 0), rows_of(runs, slice(1, None))
     returns, penalties = map(np.append, own[:2], others[:2])
     span = value_range(returns, penalties, survey.spread, survey.spread / 30)
     pushes, doomed = own.penalties > PUSH * span, runs.penalties.min(0) > PUSH * span
@@ -107,14 +147,12 @@ def _run(policy: Policy, x: Array, dt: float, rng: np.random.Generator) -> tuple
 
     starts = np.vstack([np.tile(x, (count // len(x), 1)), survey.problem.sample(rng, ELSEWHERE)])
     runs = lifetimes(survey.plant, pilot, starts, dt, MAX_STEPS, Method.RK4, SETTLED, value)
-    returns, penalties, low, high = runs.rows(np.arange(count).reshape(repeats, -1, len(x)))
+    returns, penalties, low, high = rows_of(runs, np.arange(count).reshape(repeats, -1, len(x)))
     typical = Lifetimes(returns.mean(0), penalties.mean(0), np.median(low, 0), np.median(high, 0))
-    return typical, returns.std(0) / max(repeats - 1, 1) ** 0.5, runs.rows(slice(count, None))
+    return typical, returns.std(0) / max(repeats - 1, 1) ** 0.5, rows_of(runs, slice(count, None))
 
 
-def _constraints(
-    policy: Policy, x: Array, own: Lifetimes, broken: Array, doomed: Array
-) -> Iterator[Finding]:
+def _constraints(policy: Policy, x: Array, own: Lifetimes, broken: Array, doomed: Array) -> Any:
     problem, domain = policy.problem, policy.problem.domain
     # A run that comes near the end of the padding has probably been braked by it.
     near = np.maximum(1e-3 * domain.half, 0.05 * abs(domain.box - domain.region))[:, None]
@@ -129,21 +167,15 @@ def _constraints(
     if (domain.walls & ~(domain.open & bool(problem.diffusion))).any() or problem.obstacle:
         text = "no run pushes through a wall that it could have avoided"
         if broken.any():
-            text = (
-                f"{broken.sum()} of the runs push through a wall that another control avoids, "
-                f"such as from {_show(x[broken][0])}"
-            )
+            text = f"{broken.sum()} of the runs push through a wall that another control avoids,"
+            text += f" such as from {_show(x[broken][0])}"
         yield Finding("constraints", bool(broken.sum() <= borderline(doomed)), text)
     if doomed.any():
         safe = x[~doomed] if not doomed.all() else domain.middle[None]
         nearest = (abs(x[doomed][:, None] - safe[:512]) / domain.half).max(2).min(1).argsort()[:3]
-        yield Finding(
-            "doomed",
-            None,
-            f"{doomed.sum()} of the starts cannot stay inside under any control tried, such as "
-            f"{', '.join(map(_show, x[doomed][nearest]))}. "
-            "V there is rough, and includes the wall's penalty",
-        )
+        text = f"{doomed.sum()} of the starts cannot stay inside under any control tried, such as "
+        text += ", ".join(map(_show, x[doomed][nearest]))
+        yield Finding("doomed", None, f"{text}. V there is rough, and includes the wall's penalty")
     if binding := faces(domain.walls & ~domain.open, ~doomed):
         yield Finding("walls", None, f"the wall binds at {binding}, so the answer depends on it")
     if domain.open.any():
@@ -157,9 +189,7 @@ def _values(reference: Any, x: Array) -> Array:
     if not callable(value):
         raise TypeError(f"reference must be an agent or a function of states, got {reference!r}")
     if (found := finite_array("the reference's V", value(x.copy()))).size != len(x):
-        raise ValueError(
-            f"reference must give one value for each of {len(x)} states, got {found.shape}"
-        )
+        raise ValueError(f"reference must give {len(x)} values, one a state, not {found.shape}")
     return found.reshape(len(x))
 
 

@@ -2,21 +2,18 @@
 
 import inspect
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ctrl_envs.common import Array, positive, whole
+from ctrl_envs.drawing import Figure
 from ctrl_envs.envs import ProblemLike, as_problem
 from ctrl_envs.problem import Problem
 
 from .rollout import rollout
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 MAX_EPISODES = 1_000_000
 
@@ -54,7 +51,7 @@ class Trajectory:
     u: Array  # (T, m); the last row repeats the one before
     problem: Problem = field(repr=False)
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """Draw each coordinate of the state and the control against time."""
         from ctrl_envs.drawing.plots import plot_trajectory
 
@@ -95,20 +92,15 @@ def evaluate(agent: Any, env: ProblemLike, episodes: int = 100, seed: int = 0) -
     return Evaluation(starts, rates * dt, discounted, steps * dt, dt)
 
 
-def simulate(
-    problem: Problem, act: Callable, start: Any, duration: Any, dt: Any, seed: Any
-) -> Trajectory:
-    """Record one episode of act(x, dt) from the state `start`."""
+def simulate(problem: Problem, act: Any, x: Any, duration: Any, dt: Any, seed: Any) -> Trajectory:
+    """Record one episode of act(x, dt) from the state x."""
     dt = problem.dt if dt is None else positive("dt", dt)
     duration = problem.duration if duration is None else positive("duration", duration)
-    if len(x := problem.domain.as_starts(start)) != 1:
+    if len(x := problem.domain.as_starts(x)) != 1:
         raise ValueError(f"simulate starts from one state, got {len(x)}")
     problem.verify()
     rng = np.random.default_rng(None if seed is None else whole("seed", seed, 0))
-    steps = rollout(
-        problem, lambda x, _: act(x, dt), x, dt, range(problem.count_steps(duration, dt)), rng
-    )
-    t, states, u = zip(*((runs.totals[0, 0], runs.x[0], u[0]) for u, runs in steps), strict=True)
-    return Trajectory(
-        dt * np.array([0, *t]), np.vstack([x, states]), np.array([*u, u[-1]]), problem
-    )
+    steps = range(problem.count_steps(duration, dt))
+    run = rollout(problem, lambda x, _: act(x, dt), x, dt, steps, rng)
+    t, y, u = zip(*((runs.totals[0, 0], runs.x[0], u[0]) for u, runs in run), strict=True)
+    return Trajectory(dt * np.array([0, *t]), np.vstack([x, y]), np.array([*u, u[-1]]), problem)

@@ -30,9 +30,6 @@ class Lifetimes(NamedTuple):
     low: Array  # (B, n): the extent of the path
     high: Array
 
-    def rows(self, which: Any) -> "Lifetimes":
-        return Lifetimes(*(part[which] for part in self))
-
 
 def lifetimes(
     problem: Problem,

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ctrl_envs.analysis import Survey
 from ctrl_envs.common import Array
-from ctrl_envs.control import ValueFunction
 
 from .lifetime import HORIZON, lifetimes
 
@@ -60,13 +59,9 @@ def borderline(doomed: Array) -> int:
 
 
 def validate(
-    survey: Survey,
-    act: Callable[[Array, float], Array],
-    dt: float | None = None,
-    value: ValueFunction | None = None,
-    spread: float = 1,
+    survey: Survey, act: Callable, dt: float | None = None, value: Any = None, spread: float = 1
 ) -> Validation:
-    """By default, dt is as fine as can be afforded, and no coarser than the survey's finest.
+    """Run act(x, dt). By default dt is as fine as can be afforded, up to the survey's finest.
 
     With a V, `spread` is about how far below the top a typical state's value lies.
     """

@@ -1,11 +1,9 @@
 """The built-in tasks, by their Gymnasium ids."""
 
 from .acrobot import Acrobot
-from .cartpole import CartPole, CartPoleSwingUp
-from .double_cartpole import DoubleCartPole
+from .cartpole import CartPole, CartPoleSwingUp, DoubleCartPole
 from .pendulum import Pendulum
-from .planar_quadrotor import PlanarQuadrotor
-from .quadrotor import Quadrotor
+from .quadrotors import PlanarQuadrotor, Quadrotor
 from .rocket import RocketCar
 from .system import System
 

@@ -1,17 +1,13 @@
 """Two links with a motor only at the elbow (Sutton and Barto's acrobot)."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ctrl_envs.common import Array, Positive
+from ctrl_envs.drawing import Canvas
 
-from .system import System
-
-if TYPE_CHECKING:
-    from ctrl_envs.drawing.canvas import Canvas
+from .system import Bounds, Pairs, System
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,8 +17,8 @@ class Acrobot(System):
     names = ("a1", "a2", "w1", "w2")
     angles = (0, 1)
 
-    high: Sequence[float] = (math.pi, math.pi, 12.57, 28.27)
-    start: Sequence[Sequence[float]] = ((-0.1, 0.1),) * 4
+    high: Bounds = (math.pi, math.pi, 12.57, 28.27)
+    start: Pairs = ((-0.1, 0.1),) * 4
     max_control: Positive = 5.0
     dt: float = 0.005
     duration: float = 25.0
@@ -36,7 +32,7 @@ class Acrobot(System):
     inertia2: Positive = 1.0
     gravity: float = 9.8
 
-    def dynamics(self, x: Any, u: Any, xp: ModuleType) -> tuple[Any, ...]:
+    def dynamics(self, x: Any, u: Any, xp: Any) -> tuple[Any, ...]:
         a1, a2, w1, w2 = x
         m1, m2, l1, c1, c2 = self.mass1, self.mass2, self.length1, self.centre1, self.centre2
         cos, sin = m2 * l1 * c2 * xp.cos(a2), m2 * l1 * c2 * xp.sin(a2)
@@ -51,14 +47,14 @@ class Acrobot(System):
         det = d11 * d22 - d12**2
         return w1, w2, (d22 * torque1 - d12 * torque2) / det, (d11 * torque2 - d12 * torque1) / det
 
-    def rate(self, x: Any, u: Any, xp: ModuleType) -> Any:
+    def rate(self, x: Any, u: Any, xp: Any) -> Any:
         a1, a2, w1, w2 = x
         l1, l2 = self.length1, self.length2
         across = l1 * xp.sin(a1) + l2 * xp.sin(a1 + a2)
         below = l1 * xp.cos(a1) + l2 * xp.cos(a1 + a2) + (l1 + l2)
         return xp.exp(-(across**2) - below**2 - 0.01 * (w1**2 + w2**2)) - 1e-4 * u[0] ** 2
 
-    def draw(self, canvas: "Canvas", x: Array, u: Array) -> None:
+    def draw(self, canvas: Canvas, x: Array, u: Array) -> None:
         a1, a2, l1, l2 = x[0], x[1], self.length1, self.length2
         elbow = l1 * math.sin(a1), -l1 * math.cos(a1)
         tip = elbow[0] + l2 * math.sin(a1 + a2), elbow[1] - l2 * math.cos(a1 + a2)

@@ -1,17 +1,13 @@
 """A pendulum with too weak a motor to lift it directly."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ctrl_envs.common import Array, Positive
+from ctrl_envs.drawing import Canvas
 
-from .system import System
-
-if TYPE_CHECKING:
-    from ctrl_envs.drawing.canvas import Canvas
+from .system import Bounds, Pairs, System
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,24 +17,24 @@ class Pendulum(System):
     names = ("θ", "ω")
     angles = (0,)
 
-    high: Sequence[float] = (math.pi, 10)
-    start: Sequence[Sequence[float]] = ((-math.pi, math.pi), (-3, 3))
+    high: Bounds = (math.pi, 10)
+    start: Pairs = ((-math.pi, math.pi), (-3, 3))
     max_control: Positive = 2.0
     mass: Positive = 1.0
     length: Positive = 1.0
     gravity: float = 10.0
 
-    def dynamics(self, x: Any, u: Any, xp: ModuleType) -> tuple[Any, ...]:
+    def dynamics(self, x: Any, u: Any, xp: Any) -> tuple[Any, ...]:
         theta, omega = x
         inertia = self.mass * self.length**2 / 3
         weight = self.mass * self.gravity * self.length / 2
         return omega, (weight * xp.sin(theta) + u[0]) / inertia
 
-    def rate(self, x: Any, u: Any, xp: ModuleType) -> Any:
+    def rate(self, x: Any, u: Any, xp: Any) -> Any:
         theta, omega = x
         return xp.exp(2 * (xp.cos(theta) - 1) - 0.01 * omega**2) - 0.01 * u[0] ** 2
 
-    def draw(self, canvas: "Canvas", x: Array, u: Array) -> None:
+    def draw(self, canvas: Canvas, x: Array, u: Array) -> None:
         size = self.length
         canvas.view(1.3 * size)
         canvas.goal((0, size))

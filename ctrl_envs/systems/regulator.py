@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from types import ModuleType
 from typing import Any, ClassVar
 
 from .system import System
@@ -13,7 +12,7 @@ class Regulator(System):
     """Reach the state `goal` and stay there. The reward is exp(-D) less a control cost."""
 
     control_weight: ClassVar[float]
-
+    hover: ClassVar[tuple[float, ...]]  # the control that holds the system at the goal
     continuous: bool = True
     dt: float = 0.01
     duration: float = 8.0
@@ -27,17 +26,12 @@ class Regulator(System):
     def goal(self) -> tuple[float, ...]:
         return (0.0,) * len(self.names)
 
-    @property
     @abstractmethod
-    def hover(self) -> tuple[float, ...]:
-        """The control that holds the system at the goal."""
-
-    @abstractmethod
-    def squared_distance(self, x: Any, xp: ModuleType) -> Any:
+    def squared_distance(self, x: Any, xp: Any) -> Any:
         """D, from the components of x. It is zero only at the goal."""
 
     def control_cost(self, u: Any) -> Any:
         return self.control_weight * sum((u[i] - held) ** 2 for i, held in enumerate(self.hover))
 
-    def rate(self, x: Any, u: Any, xp: ModuleType) -> Any:
+    def rate(self, x: Any, u: Any, xp: Any) -> Any:
         return xp.exp(-self.squared_distance(x, xp)) - self.control_cost(u)

@@ -1,18 +1,14 @@
 """A railway car with a rocket at each end."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ctrl_envs.common import Array, Positive
+from ctrl_envs.drawing import Canvas
 
-from .system import System
-
-if TYPE_CHECKING:
-    from ctrl_envs.drawing.canvas import Canvas
+from .system import Bounds, Pairs, System
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,18 +23,18 @@ class RocketCar(System):
     angles = ()
     edge = "wall"
 
-    high: Sequence[float] = (2, 2)
-    start: Sequence[Sequence[float]] = ((-1, 1), (-1, 1))
+    high: Bounds = (2, 2)
+    start: Pairs = ((-1, 1), (-1, 1))
     max_control: Positive = 1.0
     dt: float = 0.01
     duration: float = 10.0
     discount_rate: float = 0.0
     radius: Positive = 0.02
 
-    def dynamics(self, x: Any, u: Any, xp: ModuleType) -> tuple[Any, ...]:
+    def dynamics(self, x: Any, u: Any, xp: Any) -> tuple[Any, ...]:
         return x[1], u[0]
 
-    def rate(self, x: Any, u: Any, xp: ModuleType) -> Any:
+    def rate(self, x: Any, u: Any, xp: Any) -> Any:
         return 0 * u[0] - 1
 
     def parts(self) -> dict[str, Any]:
@@ -47,7 +43,7 @@ class RocketCar(System):
     def distance(self, x: Array) -> Array:
         return np.hypot(x[:, 0], x[:, 1]) - self.radius
 
-    def draw(self, canvas: "Canvas", x: Array, u: Array) -> None:
+    def draw(self, canvas: Canvas, x: Array, u: Array) -> None:
         left, right = self.lows[0], self.high[0]
         canvas.view(0.8 * max(-left, right))
         canvas.rail(left, right)

@@ -4,17 +4,17 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from types import ModuleType
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ctrl_envs.common import Array, Positive, Record, finite_array
 from ctrl_envs.compiler import namespace
+from ctrl_envs.drawing import Canvas
 from ctrl_envs.problem import Angle, Choices, Edge, Interval, Problem
 
-if TYPE_CHECKING:
-    from ctrl_envs.drawing.canvas import Canvas
+Bounds = Sequence[float]  # one for each coordinate of the state
+Pairs = Sequence[Bounds]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,10 +31,10 @@ class System(Record, ABC):
 
     names: ClassVar[tuple[str, ...]]  # of the state's coordinates
     angles: ClassVar[tuple[int, ...]]
-
-    high: Sequence[float]
-    low: Sequence[float] | None = None
-    start: Sequence[Sequence[float]]
+    edge: ClassVar[Edge] = "exit"
+    high: Bounds
+    low: Bounds | None = None
+    start: Pairs
     max_control: Positive
     continuous: bool = False
     dt: float = 0.001
@@ -50,23 +50,19 @@ class System(Record, ABC):
             object.__setattr__(self, name, value)
 
     @property
-    def lows(self) -> Sequence[float]:
+    def lows(self) -> Bounds:
         return [-high for high in self.high] if self.low is None else self.low
 
-    @property
-    def edge(self) -> Edge:
-        return "exit"
-
     @abstractmethod
-    def dynamics(self, x: Any, u: Any, xp: ModuleType) -> tuple[Any, ...]:
+    def dynamics(self, x: Any, u: Any, xp: Any) -> tuple[Any, ...]:
         """The components of f from those of x and u, with `sin` and the rest taken from xp."""
 
     @abstractmethod
-    def rate(self, x: Any, u: Any, xp: ModuleType) -> Any:
+    def rate(self, x: Any, u: Any, xp: Any) -> Any:
         """r, in the same way."""
 
     @abstractmethod
-    def draw(self, canvas: "Canvas", x: Array, u: Array) -> None:
+    def draw(self, canvas: Canvas, x: Array, u: Array) -> None:
         """Paint one state and control."""
 
     def controls(self) -> list[Interval | Choices]:

@@ -175,12 +175,10 @@ class IntegralTrainer(Trainer):
             return False
         # Many samples, since a small hazard anywhere would spoil it. Noise makes each cost more.
         n, noisy = self.problem.domain.size, bool(self.problem.diffusion)
-        for _ in range(math.ceil(256 / n ** (1 + noisy))):
-            if (
-                polish.misses_anywhere(self.survey, self.network, self.rng).max()
-                > self.tuning.exact
-            ):
-                return False
+        batches = range(math.ceil(256 / n ** (1 + noisy)))
+        misses = (polish.misses_anywhere(self.survey, self.network, self.rng) for _ in batches)
+        if any(miss.max() > self.tuning.exact for miss in misses):
+            return False
         runs = self.validator.run()
         worst = abs(runs.errors).max() / max(np.ptp(runs.returns), self.network.spread)
         return (runs.gap if noisy else worst) < self.tuning.tolerance
@@ -240,12 +238,10 @@ class IntegralTrainer(Trainer):
             self._begin()
 
     def _state(self) -> dict[str, Any]:
-        return super()._state() | {
-            "schedule": {k: v for k, v in vars(self.schedule).items() if k != "tuning"},
-            "average": self.average.weights(),
-            "units": self.network.body.used,
-            "walkers": to_numpy(self.walkers),
-        }
+        schedule = {k: v for k, v in vars(self.schedule).items() if k != "tuning"}
+        own: dict[str, Any] = {"schedule": schedule, "average": self.average.weights()}
+        own |= {"units": self.network.body.used, "walkers": to_numpy(self.walkers)}
+        return super()._state() | own
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.schedule = schedule = Schedule(self.tuning, **state["schedule"])

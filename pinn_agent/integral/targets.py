@@ -58,19 +58,14 @@ def lambda_returns(paths: Paths, following: Array, trace: float) -> tuple[Array,
 
 
 def costates(
-    survey: Survey,
-    network: ValueNetwork,
-    paths: Paths,
-    following: Array,
-    pace: Pace,
-    tuning: Tuning,
+    survey: Survey, network: ValueNetwork, paths: Paths, ahead: Array, pace: Pace, tuning: Tuning
 ) -> Array:
     """The same for ∇V. Where no costate can be trusted, the target is ∇V itself."""
     problem, scales, controls = survey.problem, survey.problem.scales, survey.problem.control_set
     smooth = survey.riccati and survey.riccati.fastest
     revising = smooth and scales.form.closed
     trace = (tuning.revised_trace if revising else tuning.slope_trace) * pace.stretch
-    keep = math.exp(-1 / trace) * like(following, ~paths.cut)
+    keep = math.exp(-1 / trace) * like(ahead, ~paths.cut)
     # Where the control jumps, the envelope theorem holds only if the jump is exactly in place.
     # But about a known rest a jump is only chatter, which costates are needed to cure.
     most = math.inf if smooth or network.prior else tuning.switch
@@ -78,11 +73,11 @@ def costates(
     changes = changes / like(keep, controls.high - controls.low + 1e-300)
     steady = paths.cut | (changes <= most).all(-1)
 
-    errors, rho = 0 * following, problem.discount_rate + pace.extra_discount
+    errors, rho = 0 * ahead, problem.discount_rate + pace.extra_discount
     error = errors[-1]
     for t in reversed(range(len(keep))):
         heed_deadline()
-        x, u, own, p = paths.x[t], paths.u[t], paths.gradient[t], following[t]
+        x, u, own, p = paths.x[t], paths.u[t], paths.gradient[t], ahead[t]
         error = keep[t, :, None] * error
         if revising and t + 1 < len(keep):
             u, y = _revise(problem, x, Jet(paths.value[t], own + error), u, paths.after[t], pace.h)
@@ -109,21 +104,16 @@ def _costate(
     problem: Problem, x: Array, u: Array, p: Array, noise: Any, h: float, rho: float, tuning: Tuning
 ) -> tuple[Array, Array]:
     """The derivative of a step's backup if ∇V = p where it ends, and whether that is all of ∇V."""
-    domain, scales, arrives = (
-        problem.domain,
-        problem.scales,
-        problem.target or problem.domain.terminal.any(),
-    )
+    domain, scales = problem.domain, problem.scales
+    arrives = (problem.target or domain.terminal.any()) and not noise
 
-    def advance(x: Array, u: Array, noise: Noise | None) -> Step:
+    def advance(x: Array, u: Array, noise: Any) -> Step:
         """The boundaries matter only for arriving, since at any other the costate is dropped."""
-        free, rate = drift(problem, x, u, h, Method.MIDPOINT)
-        shock: Any = (
-            noise.scaled(problem.sigma(x, u) * np.reshape(h, (-1, 1, 1)) ** 0.5)[0] if noise else 0
-        )
-        zero = np.zeros(len(x))
-        unhindered = Landing(free + shock, zero + 1, zero > 0, zero, zero)
-        return Step(land(problem, x, free) if arrives and not noise else unhindered, rate, h, shock)
+        (free, rate), zero = drift(problem, x, u, h, Method.MIDPOINT), np.zeros(len(x))
+        if noise:
+            free = free + noise.scaled(problem.sigma(x, u) * np.reshape(h, (-1, 1, 1)) ** 0.5)[0]
+        unhindered = Landing(free, zero + 1, zero > 0, zero, zero)
+        return Step(land(problem, x, free) if arrives else unhindered, rate, h, 0 * free)
 
     def worth(x: Array, u: Array, noise: Noise | None, p: Array, y: Array) -> Array:
         move = advance(x, u, noise)
@@ -135,9 +125,8 @@ def _costate(
     costate, changes = domain.derivatives(worth, x, u, noise, p, y).transpose(2, 0, 1)
 
     # A boundary adds a term of its own, which only the returns can show.
-    reach = h * scales.steering + (
-        3 * np.sqrt(h * (problem.sigma(x, u) ** 2).sum(2)) if noise else 0
-    )
+    shake = np.sqrt(h * (problem.sigma(x, u) ** 2).sum(2)) if noise else 0
+    reach = h * scales.steering + 3 * shake
     usable, y = (domain.clearance(y) > reach).all((0, 2)), domain.confine(y)
     for region in problem.regions:
         distance, normal = region.distance(y)

@@ -2,4 +2,4 @@
 
 from .head import Ansatz, Head
 from .prior import Prior, find_prior
-from .value import Pullback, ValueNetwork, Weights
+from .value import ValueNetwork, Weights

@@ -1,10 +1,10 @@
 """The networks to choose from: an MLP, a Fourier-feature network, or a user's own module."""
 
 import copy
+import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,13 @@ from torch import nn
 from ctrl_envs.compiler import faithful, is_traced
 from pinn_agent.arrays import like, view
 
-from .activations import Activation, sine
-from .perceptron import Perceptron, Pullback
+from .perceptron import Activation, Perceptron, Pullback, sine
 
 FOURIER_FEATURES = 40  # for each coordinate of the state, as in the paper
 FREQUENCY = 1.0  # the spread of their first frequencies, in radians for each unit of input
+
+
+_tensor = functools.partial(torch.asarray, copy=True)
 
 
 class Layers(nn.Module):
@@ -110,12 +112,12 @@ class OwnModule(nn.Module):
 
             gradient, y = replay(both, self._trained()[0].dtype, inputs, live=True)
             return y, gradient, self._pullback()
-        with _differentiating():
+        with torch.inference_mode(False):  # which also switches autograd on
             gradient, y = both(_tensor(inputs))
             return view(y), view(gradient), self._pullback(y, gradient)
 
     def jet(self, inputs: Any) -> tuple[Any, Pullback]:
-        with _differentiating():
+        with torch.inference_mode(False):
             z = _tensor(inputs)
             gradient = torch.func.grad(lambda z: self._apply_to(z).sum())
             slope, curve = torch.func.vjp(gradient, z[0])[:2]
@@ -129,7 +131,7 @@ class OwnModule(nn.Module):
 
     def _pullback(self, *outputs: torch.Tensor) -> Pullback:
         def pullback(*seeds: Any) -> list[Any]:
-            with _differentiating():
+            with torch.inference_mode(False):
                 loss = sum((y * _tensor(a)).sum() for y, a in zip(outputs, seeds, strict=True))
                 found = torch.autograd.grad(loss, self._trained(), materialize_grads=True)  # type: ignore[arg-type]
             return [_as_stack(view(gradient)) for gradient in found]
@@ -138,17 +140,6 @@ class OwnModule(nn.Module):
 
     def _trained(self) -> list[torch.Tensor]:
         return [weight for weight in self.module.parameters() if weight.requires_grad]
-
-
-@contextmanager
-def _differentiating() -> Iterator[None]:
-    """A caller may have switched autograd off in either way."""
-    with torch.inference_mode(False), torch.enable_grad():
-        yield
-
-
-def _tensor(array: Any) -> torch.Tensor:
-    return torch.asarray(array, copy=True)
 
 
 def _as_stack(weight: Any) -> Any:

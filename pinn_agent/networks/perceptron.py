@@ -7,15 +7,15 @@ so one forward pass gives all three with no nested differentiation.
 """
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ctrl_envs.compiler import namespace, variable
 
-from .activations import Activation
-
 # From a loss's derivatives by the outputs to its gradient by each stack of weights.
 Pullback = Callable[..., list[Any]]
+# Yields its value and then three derivatives, each computed only if it is asked for.
+Activation = Callable[[Any], Iterator[Any]]
 
 
 class Perceptron:
@@ -102,3 +102,40 @@ class Perceptron:
         xp, each = namespace(gradients[0]), iter(gradients)
         groups = (list(itertools.islice(each, len(stack))) for stack in self.weights)
         return [xp.stack(group) if group[1:] else group[0][None] for group in groups]
+
+
+def swish(h: Any) -> Iterator[Any]:
+    """h (1 + tanh h), which is SiLU(2h) by way of the fastest transcendental function."""
+    gate = namespace(h).tanh(h)
+    gate += 1
+    a = h * gate
+    yield a
+    bell = 2 - gate  # 1 - tanh² h, once multiplied by the gate
+    bell *= gate
+    slope = h * bell
+    slope += gate
+    yield slope
+    bend = h - a
+    bend += 1
+    bell *= 2
+    bend *= bell
+    yield bend
+    t = gate - 1
+    yield bell * (3 * t * (h * t - 1) - h)
+
+
+def tanh(h: Any) -> Iterator[Any]:
+    t = namespace(h).tanh(h)
+    yield t
+    s = 1 - t * t
+    yield s
+    yield -2 * t * s
+    yield s * (4 - 6 * s)
+
+
+def sine(h: Any) -> Iterator[Any]:
+    xp = namespace(h)
+    yield (sin := xp.sin(h))
+    yield (cos := xp.cos(h))
+    yield -sin
+    yield -cos

@@ -1,7 +1,6 @@
 """From a network's output to V and its derivatives, in the problem's units."""
 
 import copy
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -16,14 +15,12 @@ from ctrl_envs.control import Jet
 from pinn_agent.arrays import like, to_numpy, view
 from pinn_agent.settings import Settings
 
-from .activations import sine, swish, tanh
 from .bodies import FOURIER_FEATURES, Layers, OwnModule
 from .head import Ansatz, Body, Head
+from .perceptron import Pullback, sine, swish, tanh
 from .prior import Prior
 
 Weights = dict[str, Array]
-# From a loss's derivatives by V and by V's own to its gradient by each stack of weights.
-Pullback = Callable[[Jet], list[Any]]
 
 
 class ValueNetwork(nn.Module):

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from ctrl_envs.common import Array
 from ctrl_envs.problem import Problem
@@ -17,21 +18,15 @@ class Boundary(NamedTuple):
     ending: Array  # leaving does
     wall: Array  # pushing through is penalised
 
-    def rows(self, which: slice | Array) -> "Boundary":
-        return Boundary(*(part[which] for part in self))
 
-
-def sample_boundary(
-    problem: Problem, rng: np.random.Generator, count: int, padded: bool = False
-) -> Boundary:
+def sample_boundary(problem: Problem, rng: Generator, count: int, padded: bool = False) -> Boundary:
     """Each face and each set is as likely as any other. With none, the result is empty.
 
     The faces beyond open edges count only if `padded`.
     """
     domain = problem.domain
     faces = np.argwhere((domain.edges != "periodic") & (padded | ~domain.open))
-    regions = problem.regions
-    pieces = len(faces) + len(regions)
+    pieces = len(faces) + len(problem.regions)
     which = rng.integers(pieces, size=count) if pieces else np.zeros(0, int)
     x = problem.sample(rng, len(which))
     normal, kinds = np.zeros_like(x), np.zeros((3, len(x)), bool)
@@ -39,7 +34,7 @@ def sample_boundary(
         rows = which == k
         x[rows, axis], normal[rows, axis] = domain.box[side, axis], 2 * side - 1
         kinds.T[rows] = np.array([domain.terminal, domain.endings, domain.walls])[:, side, axis]
-    for k, region in enumerate(regions, len(faces)):
+    for k, region in enumerate(problem.regions, len(faces)):
         if (rows := which == k).any():
             x[rows] = rng.choice(region.surface, rows.sum())
             normal[rows] = -region.distance(x[rows])[1]

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from ctrl_envs.common import Array
+from ctrl_envs.compiler import rows_of
 from ctrl_envs.scoring import Validation
 from pinn_agent.networks import Weights
 from pinn_agent.settings import CollocationSettings
 from pinn_agent.training import Adam, Loss, Trainer
 
 from .boundary import Boundary, sample_boundary
-from .derivatives import derivatives
-from .residual import boundary, interior
+from .residual import boundary, derivatives, interior
 
 CHECK_EVERY = 5  # iterations between validations
 
@@ -33,8 +33,10 @@ class CollocationTrainer(Trainer):
     optimiser = Adam
     settings: CollocationSettings
 
-    def _begin(self) -> None:
+    def _set_up(self) -> None:
         self.round_length = math.ceil(self.settings.samples / self.settings.batch_size)
+
+    def _begin(self) -> None:
         self.leader: tuple[float, Weights] | None = None  # the lowest loss at the present ε
         self.anchor: Weights | None = None  # the network that had it at the previous ε
 
@@ -53,14 +55,13 @@ class CollocationTrainer(Trainer):
         anchor = self.anchor and self.network.with_weights(self.anchor)
         for start in range(0, len(x), settings.batch_size):
             rows = slice(start, start + settings.batch_size)
-            yield self.loss(
-                x[rows], edge.rows(rows), anchor(x[rows])[0] if anchor else None, epsilon
-            )
+            earlier = anchor(x[rows])[0] if anchor else None
+            yield self.loss(x[rows], rows_of(edge, rows), earlier, epsilon)
 
     def loss(self, x: Array, points: Boundary, earlier: Array | None, epsilon: float) -> Loss:
         """Equation 11."""
         settings, problem, network = self.settings, self.problem, self.network
-        jet, pullback = derivatives(problem, network, x, laplacian=epsilon > 0)
+        jet, pullback = derivatives(problem, network, x, viscous=epsilon > 0)
         residual = interior(problem, x, jet, epsilon)
         loss, by = float(np.mean(residual.value**2)), residual.pull(2 * residual.value / len(x))
         drift = breach = 0.0
@@ -78,13 +79,9 @@ class CollocationTrainer(Trainer):
             more = pullback(residual.pull(2 * settings.boundary_weight * residual.value / len(x)))
             gradients = [a + b for a, b in zip(gradients, more, strict=True)]
         total = loss + settings.boundary_weight * breach + settings.regulariser_weight * drift
-        figures = {
-            "loss/total": total,
-            "loss/pointwise_residual": loss,
-            "loss/boundary": breach,
-            "loss/regulariser": drift,
-            "curvature": float(np.mean(jet.laplacian**2)) if epsilon else 0.0,
-        }
+        figures = {"loss/total": total, "loss/pointwise_residual": loss, "loss/boundary": breach}
+        figures["loss/regulariser"] = drift
+        figures["curvature"] = float(np.mean(jet.laplacian**2)) if epsilon else 0.0
         return Loss(figures, gradients, len(x))
 
     def _conclude(self) -> Validation | None:

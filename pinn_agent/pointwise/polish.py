@@ -5,20 +5,21 @@ residual has no such error, and from nearby it has no wrong solution to fall int
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from ctrl_envs.analysis import Survey
 from ctrl_envs.common import Array
 from ctrl_envs.common.deadline import heed_deadline
+from ctrl_envs.compiler import rows_of
 from ctrl_envs.control import Jet
 from pinn_agent.arrays import to_numpy
 from pinn_agent.networks import ValueNetwork
 from pinn_agent.training import Loss, Validator
 
 from .boundary import Boundary, sample_boundary
-from .derivatives import derivatives
-from .residual import Residual, boundary, interior, rows_of
+from .residual import Residual, boundary, derivatives, interior
 
 
 def misses(survey: Survey, network: ValueNetwork, x: Array) -> Array:
@@ -41,9 +42,7 @@ def misses_anywhere(survey: Survey, network: ValueNetwork, rng: np.random.Genera
     return np.append(inside, abs(breaches) / (rate * network.head.resolution(jet.value)))
 
 
-def losses(
-    validator: Validator, paths: Array, count: int, focus: bool, rng: np.random.Generator
-) -> Iterator[Loss]:
+def losses(validator: Validator, paths: Array, count: int, focus: bool, rng: Any) -> Iterator[Loss]:
     """For `count` batches: of states on the walkers' paths, anywhere, at rest and on the boundary.
 
     With `focus`, more go where the residual is large, which sharpens kinks.
@@ -63,12 +62,12 @@ def losses(
     for i in range(count):
         x, rests = np.concatenate([visited[i::count], anywhere[i::count]]), survey.rests
         held = rng.choice(rests, tuning.at_rest) if len(rests) else rests
-        values, points = np.full(len(held), survey.top), edge.rows(slice(i, None, count))
+        values, points = np.full(len(held), survey.top), rows_of(edge, slice(i, None, count))
         if before:
             # V jumps where doom begins. The residual cannot place a jump, so it is left as it was.
             doomed = (v := before(x)[0]) < min(doom, v.max())
             held, values = np.concatenate([held, x[doomed]]), np.append(values, v[doomed])
-            x, points = x[~doomed], points.rows(before(points.x)[0] >= doom)
+            x, points = x[~doomed], rows_of(points, before(points.x)[0] >= doom)
         yield _loss(validator, x, points, held, values)
 
 

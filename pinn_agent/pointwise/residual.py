@@ -5,15 +5,17 @@ Once the maximum is taken, each residual here is linear in V and its derivatives
 envelope theorem so is its gradient.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ctrl_envs.analysis import Survey
 from ctrl_envs.common import Array
-from ctrl_envs.compiler import fused, tree_map
-from ctrl_envs.control import Jet, greedy, hamiltonian, unconstrained
+from ctrl_envs.compiler import fused, rows_of, tree_map
+from ctrl_envs.control import Jet, curvature_stencil, greedy, hamiltonian, unconstrained
 from ctrl_envs.problem import FiniteControls, Problem
+from pinn_agent.networks import ValueNetwork
 
 from .boundary import Boundary
 
@@ -27,11 +29,25 @@ class Residual(NamedTuple):
 
     def pull(self, by_residual: Array) -> Jet:
         """A loss's derivatives by V and by V's own, from those by the residual."""
-        return tree_map(lambda a: a if a is None else (a.T * by_residual).T, self.slopes)
+        return tree_map(lambda a: (a.T * by_residual).T, self.slopes)
 
 
-def rows_of(jet: Jet, rows: Any) -> Jet:
-    return tree_map(lambda a: a if a is None else a[rows], jet)
+def derivatives(problem: Problem, network: ValueNetwork, x: Array, viscous: bool = False) -> tuple:
+    """What the residual needs of V, and its pullback: with noise ∇²V too, and if `viscous` ΔV."""
+    n = x.shape[1]
+    jet, pullback = network.second_order(x) if viscous else network.first_order(x)
+    if not problem.diffusion:
+        return jet, pullback
+    points, widths = stencil = curvature_stencil(problem, x)
+    around, through_around = network.first_order(points.reshape(-1, n))
+
+    def with_hessian(by: Jet) -> list[Any]:
+        by_above = by.hessian / widths[..., None]
+        by_gradient = np.hstack([by_above, -by_above]).reshape(-1, n)
+        more = through_around(Jet(0 * around.value, by_gradient))
+        return [a + b for a, b in zip(pullback(by), more, strict=True)]
+
+    return jet._replace(hessian=stencil.slopes(around.gradient)), with_hessian
 
 
 def interior(problem: Problem, x: Array, jet: Jet, epsilon: float) -> Residual:
@@ -39,10 +55,8 @@ def interior(problem: Problem, x: Array, jet: Jet, epsilon: float) -> Residual:
     rho, (u, f, r), ones = problem.discount_rate, _best(problem, x, jet), np.ones(len(x))
     residual = rho * jet.value - r - (jet.gradient * f).sum(1)
     by_hessian = -problem.covariance(x, u) if problem.diffusion else None
-    if not epsilon:
-        return Residual(residual, Jet(rho * ones, -f, by_hessian))
-    slopes = Jet(rho * ones, -f, by_hessian, -epsilon * ones)
-    return Residual(residual - epsilon * jet.laplacian, slopes)
+    slopes = Jet(rho * ones, -f, by_hessian, -epsilon * ones if epsilon else None)
+    return Residual(residual - epsilon * jet.laplacian if epsilon else residual, slopes)
 
 
 def boundary(survey: Survey, points: Boundary, jet: Jet, rate: float, forced: float) -> Residual:
@@ -69,7 +83,7 @@ def boundary(survey: Survey, points: Boundary, jet: Jet, rate: float, forced: fl
     residual, by_value, by_gradient = worst * held, rho * held, -f * held[:, None]
     if problem.diffusion:
         out, across = points.normal / problem.domain.half, points.normal * problem.domain.half
-        shaken = _least_noise(problem, x, out) > 1e-4 * problem.scales.speed
+        shaken = -_most(problem, _calm, x, out) > 1e-4 * problem.scales.speed
         slope = (p * across).sum(1) + problem.scales.wall_penalty * points.wall
         residual, by_value = np.where(shaken, SLOPE * rate * slope, residual), by_value * ~shaken
         by_gradient = np.where(shaken[:, None], SLOPE * rate * across, by_gradient)
@@ -82,7 +96,7 @@ def boundary(survey: Survey, points: Boundary, jet: Jet, rate: float, forced: fl
         ends = points.terminal | points.ending & (trapped | (gap < residual))
         if len(rows := np.flatnonzero(ends & ~points.terminal & ~trapped & (gap < 0))):
             out = points.normal[rows] / problem.domain.half
-            ends[rows] = _fastest(problem, x[rows], out) > 0
+            ends[rows] = _most(problem, _speed, x[rows], out) > 0
         residual, by_value = np.where(ends, gap, residual), np.where(ends, rates, by_value)
         by_gradient[ends], held = 0, held & ~ends
     by_hessian = -problem.covariance(x, u) * held[:, None, None] if problem.diffusion else None
@@ -124,20 +138,14 @@ def _best(problem: Problem, x: Array, jet: Jet, h: float | None = None) -> tuple
 
 
 @fused
-def _fastest(problem: Problem, x: Array, out: Array) -> Array:
-    """The greatest speed along `out`."""
-
-    def speed(x: Array, u: Array, out: Array) -> Array:
-        return (out * problem.f(x, u)).sum(1)
-
-    return problem.control_set.maximise(speed, problem.scales.form, x, out)[1]
+def _most(problem: Problem, score: Any, x: Array, out: Array) -> Array:
+    return problem.control_set.maximise(partial(score, problem), problem.scales.form, x, out)[1]
 
 
-@fused
-def _least_noise(problem: Problem, x: Array, out: Array) -> Array:
-    """The least rate of variance along `out`."""
+def _speed(problem: Problem, x: Array, u: Array, out: Array) -> Array:
+    return (out * problem.f(x, u)).sum(1)
 
-    def calm(x: Array, u: Array, out: Array) -> Array:
-        return -((out[..., None] * problem.sigma(x, u)).sum(1) ** 2).sum(1)
 
-    return -problem.control_set.maximise(calm, problem.scales.form, x, out)[1]
+def _calm(problem: Problem, x: Array, u: Array, out: Array) -> Array:
+    """Minus the rate of variance along `out`."""
+    return -((out[..., None] * problem.sigma(x, u)).sum(1) ** 2).sum(1)

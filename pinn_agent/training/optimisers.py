@@ -38,12 +38,8 @@ class Soap(Adam):
         super().__init__(weight)
         xp = namespace(weight)
         rows, columns = xp.zeros_like(weight @ weight.mT), xp.zeros_like(weight.mT @ weight)
-        self.state |= {
-            "rows": rows,  # running G Gᵀ and Gᵀ G
-            "columns": columns,
-            "left": xp.linalg.eigh(rows)[1],  # their eigenvectors
-            "right": xp.linalg.eigh(columns)[1],
-        }
+        self.state |= {"rows": rows, "columns": columns}  # running G Gᵀ and Gᵀ G
+        self.state |= {"left": xp.linalg.eigh(rows)[1], "right": xp.linalg.eigh(columns)[1]}
 
     def direction(self, gradient: Any, count: int) -> Any:
         s = self.state

@@ -33,13 +33,9 @@ class Schedule:
     record: float | None = None  # the validation return at the last clear improvement
 
     def enter(self, stage: Stage) -> None:
-        lengths = {
-            Stage.CONFIRM: 1,
-            Stage.EXPLORE: self._exploring(),
-            Stage.ANNEAL: self._annealing(self.rounds),
-            Stage.POLISH: self.tuning.polish,
-            Stage.SHARPEN: self.tuning.sharpen,
-        }
+        lengths = {Stage.EXPLORE: self._exploring(), Stage.ANNEAL: self._annealing(self.rounds)}
+        lengths |= {Stage.POLISH: self.tuning.polish, Stage.SHARPEN: self.tuning.sharpen}
+        lengths |= {Stage.CONFIRM: 1}
         self.stage, self.began, self.ends = stage, self.rounds, self.rounds + lengths.get(stage, 0)
 
     def observe(self, score: float, resolution: float, perfect: bool) -> None:
@@ -81,9 +77,8 @@ class Schedule:
         if self.stage is Stage.ANNEAL:
             return 1 - (1 - self.tuning.last_rate) * done / length
         if self.polishing:  # it warms up, since the optimiser is new; the second is bolder
-            return (
-                min((done + 1) / 2, 1) * (1 - done / length) * (1 + (self.stage is Stage.SHARPEN))
-            )
+            boldness = 1 + (self.stage is Stage.SHARPEN)
+            return min((done + 1) / 2, 1) * (1 - done / length) * boldness
         return float(self.exploring)
 
     def _exploring(self) -> int:

@@ -71,6 +71,10 @@ class Trainer(ABC):
         self._run: Iterator[tuple[int, Metrics]] | None = None  # None unless all else is up to date
 
     @abstractmethod
+    def _set_up(self) -> None:
+        """Set `round_length`, and make what is kept from run to run."""
+
+    @abstractmethod
     def _begin(self) -> None:
         """Go to the start of the schedule."""
 
@@ -86,9 +90,6 @@ class Trainer(ABC):
     @abstractmethod
     def rounds_left(self) -> int:
         """As far as can now be told."""
-
-    def _set_up(self) -> None:  # noqa: B027 (it is optional)
-        """Make what a subclass keeps from run to run."""
 
     def _prior(self) -> Prior | None:
         return None
@@ -209,10 +210,10 @@ class Trainer(ABC):
         self._run, self.checkpoint = None, self.checkpoint._replace(state=state)
 
     def resume(self, saved: dict[str, Any]) -> None:
-        """From a checkpoint's fields. Its problem may have had other starts or another dt."""
+        """From a checkpoint's fields. With other starts or another dt, it validates again."""
         self.checkpoint = Checkpoint(**saved)
         with self._amending(self.checkpoint.taken):
-            pass  # which validates again if it must
+            pass
 
     @contextmanager
     def _amending(self, taken: int = 0) -> Iterator[None]:

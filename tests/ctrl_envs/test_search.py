@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from scipy.optimize import lsq_linear
 
 from ctrl_envs import Angle, GreedyController, Interval
-from ctrl_envs.numerics import Form
 from ctrl_envs.problem.controls import control_set
+from ctrl_envs.problem.search import Form
 from experiments.problems.awkward import slow_lq
 from tests.support import line, maximise
 

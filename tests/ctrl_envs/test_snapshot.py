@@ -1,5 +1,6 @@
-"""Whatever a user's functions do, envs and controllers answer as if they ran as written."""
+"""A problem means what its functions gave when it was built."""
 
+import collections
 import copy
 import functools
 import pickle
@@ -14,18 +15,23 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.interpolate import CubicSpline
 
 from baselines import GridDP
-from ctrl_envs import TASKS, Choices, ControlEnv, ControlVectorEnv, GreedyController
-from ctrl_envs.controller import MAX_PROGRAMS
-from ctrl_envs.dynamics.transition import RK4, step
-from ctrl_envs.problem.problem import MAX_REVISIONS
+from ctrl_envs import TASKS, Choices, ControlEnv, ControlVectorEnv, GreedyController, evaluate
+from ctrl_envs.dynamics import step
 from pinn_agent import HJBPINN
-from tests.support import line
+from tests.support import line, lq, lq_gain
 
 GAIN = 1.0
+CHANGED = "dynamics no longer gives what it did"
 
 
-def bowl(x):
-    return -((x[:, 0] - 0.5) ** 2), 1 - 2 * x
+class Bowl:
+    """V = -(x - ½)², which may be traced."""
+
+    def __call__(self, x):
+        return -((x[:, 0] - 0.5) ** 2), 1 - 2 * x
+
+    def signature(self):
+        return ()
 
 
 def effort(x, u):
@@ -37,18 +43,18 @@ def moved(env, x=0.5, u=1.0):
     return env.step([u])[0][0] - x
 
 
-def as_written(problem):
-    other = copy.copy(problem)
-    other._snapshot.object("the test says so")
-    return other
+def untraceable(function):
+    return lambda x, u: function(np.asarray(x, float), np.asarray(u, float))
 
 
 @pytest.mark.parametrize("task", TASKS)
 def test_each_task_is_traced_and_steps_as_its_equations_do(task):
-    problem, rng = ControlEnv(task).problem, np.random.default_rng(0)
+    system, rng = TASKS[task](), np.random.default_rng(0)
+    problem = system.problem()
+    plain = problem.replace(dynamics=untraceable(system.f), reward=untraceable(system.r))
     x, u = problem.sample(rng, 200), problem.control_set.sample(rng, 200)
-    traced, true = (step(p, x, u, 0.05, RK4) for p in (problem, as_written(problem)))
-    assert problem.traceable
+    traced, true = (step(p, x, u, 0.05) for p in (problem, plain))
+    assert (problem.traceable, plain.traceable) == (True, False)
     assert_allclose(traced.landing.x, true.landing.x, atol=1e-11)
     assert_allclose(traced.reward, true.reward, atol=1e-9)
 
@@ -63,9 +69,6 @@ def piecewise(x, u):
         (piecewise, "branches"),
         (lambda x, u: u * np.array([1.0, 2, 3, 4, 5])[(4 * x).astype(int)], "int64"),
         (lambda x, u: u * CubicSpline([0, 0.5, 1], [1, 2, 1])(x), "plain numbers"),
-        (lambda x, u: u + x - x.mean(0), "within a batch"),
-        (lambda x, u: u / len(x), "within a batch"),
-        (lambda x, u: u + np.linspace(0, 1, len(x))[:, None], "within a batch"),
     ],
 )
 def test_an_untraceable_function_runs_as_written(dynamics, reason):
@@ -76,26 +79,29 @@ def test_an_untraceable_function_runs_as_written(dynamics, reason):
     assert_allclose((env.step(u)[0] - x) / 1e-7, dynamics(x, u), rtol=1e-5)
 
 
-def test_random_numbers_are_not_frozen_however_slight_or_rare():
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [
+        ("cost", lambda x, u: np.sum(x**2) + u[:, 0] ** 2),
+        ("cost", lambda x, u: x[0] ** 2 + u**2),
+        ("cost", lambda x, u: torch.sum(x**2) + u[:, 0] ** 2),
+        ("cost", lambda x, u: (x / abs(x).max()) ** 2 + u**2),
+        ("dynamics", lambda x, u: u + x - x.mean(0)),
+        ("dynamics", lambda x, u: u / len(x)),
+        ("dynamics", lambda x, u: u + np.linspace(0, 1, len(x))[:, None]),
+        ("target", lambda x: x[:, 0] - x[0, 0] * 0.5 - 0.1),
+    ],
+)
+def test_a_function_that_mixes_the_rows_of_a_batch_is_refused(name, function):
+    with pytest.raises(ValueError, match=rf"{name} answers otherwise.*x\[:, 0\].*axis=1"):
+        lq(**{name: function})
+
+
+@pytest.mark.parametrize("size", [1, 1e-3, 1e-9])
+def test_a_function_that_draws_random_numbers_is_refused(size):
     rng = np.random.default_rng(0)
-    slight = line(dynamics=lambda x, u: u + 1e-9 * np.random.default_rng().random(u.shape))
-    rare = line(dynamics=lambda x, u: u + (rng.random(u.shape) < 1e-9))
-    assert "random" in slight.objection
-    assert "random" in rare.objection
-    assert moved(env := ControlEnv(slight)) != moved(env)
-
-
-def test_a_function_that_keeps_records_sees_every_call_and_no_symbols():
-    record = types.SimpleNamespace(calls=0, farthest=0.0)
-
-    def dynamics(x, u):
-        record.calls, record.farthest = record.calls + 1, np.maximum(record.farthest, x.max())
-        return u
-
-    moved(env := ControlEnv(line(dynamics=dynamics)))
-    record.calls = 0
-    moved(env)
-    assert (record.calls, record.farthest) == (4, 1)
+    with pytest.raises(ValueError, match=r"dynamics.*random.*diffusion"):
+        line(dynamics=lambda x, u: u + size * rng.random(u.shape))
 
 
 def test_a_function_may_write_each_answer_over_the_last():
@@ -107,7 +113,29 @@ def test_a_function_may_write_each_answer_over_the_last():
 
     problem = line(diffusion=diffusion, reward=effort)
     # The best u of -u² + V'u + V''u² / 8, where V' = 0.5 and V'' = -2.
-    assert GreedyController(problem, bowl).control(0.25) == pytest.approx(0.2, rel=1e-3)
+    assert GreedyController(problem, Bowl()).control(0.25) == pytest.approx(0.2, rel=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:cost no longer gives")
+def test_a_sweep_leaves_earlier_agents_and_their_files_alone(tmp_path):
+    agents = {}
+    for c in (1, 10):
+        agents[c] = HJBPINN(lq(cost=lambda x, u: x**2 + c * u**2), seed=0).learn()  # noqa: B023
+    for effort, agent in agents.items():
+        expected = -lq_gain(effort) * 0.5 / effort
+        assert agent.control(0.5) == pytest.approx(expected, rel=1e-3)
+        assert agent.control([0.5, 0.5]) == pytest.approx(expected, rel=1e-3)
+    agents[1].save(tmp_path / "a")
+    assert HJBPINN.load(tmp_path / "a", lq()).control(0.5) == pytest.approx(-0.39, abs=1e-3)
+    with pytest.raises(ValueError, match=r"differs.*reward"):
+        HJBPINN.load(tmp_path / "a", agents[10].problem)
+
+
+@pytest.mark.filterwarnings("ignore:cost no longer gives")
+def test_problems_from_a_comprehension_stay_apart():
+    problems = [lq(cost=lambda x, u: x**2 + c * u**2) for c in (0.5, 1, 10)]  # noqa: B023
+    values = [GridDP(problem).learn().value(1) for problem in problems]
+    assert values == pytest.approx([lq_gain(c) for c in (0.5, 1, 10)], rel=0.01)
 
 
 class Plant:
@@ -129,12 +157,14 @@ class Slotted:
         return self.gain * u
 
 
-def changing(kind, monkeypatch):
+def changing(kind, monkeypatch, file):
     """dx/dt = u, and how to make it 2u."""
     gain, plant, slotted, module = 1.0, Plant(), Slotted(), types.ModuleType("settings")
-    options, array, module.GAIN = {"gains": [1.0]}, np.ones((1, 1)), 1.0
+    long, array, module.GAIN = [1.0] * 1000, np.ones((1, 1)), 1.0
+    mapping, wide = collections.UserDict(gain=1.0), np.full((1, 500), 1 / 500)
     layer = torch.nn.Sequential(torch.nn.Linear(1, 1, bias=False, dtype=torch.float64))
     layer[0].weight.data.fill_(1)
+    file.write_text("1")
 
     def rebind():
         nonlocal gain
@@ -147,44 +177,62 @@ def changing(kind, monkeypatch):
         "class": (plant.f, lambda: monkeypatch.setattr(Plant, "gain", 2.0)),
         "slot": (slotted, lambda: setattr(slotted, "gain", 2.0)),
         "module": (lambda x, u: module.GAIN * u, lambda: setattr(module, "GAIN", 2.0)),
-        "list": (lambda x, u: options["gains"][0] * u, lambda: options["gains"].insert(0, 2.0)),
+        "list": (lambda x, u: long[700] * u, lambda: long.insert(700, 2.0)),
+        "mapping": (lambda x, u: mapping["gain"] * u, lambda: mapping.update(gain=2.0)),
         "array": (functools.partial(lambda x, u, b: u @ b, b=array), lambda: array.fill(2)),
+        "matrix": (lambda x, u: (u @ wide).sum(1), lambda: wide.fill(2 / 500)),
         "weights": (lambda x, u: layer(u), lambda: layer[0].weight.data.fill_(2)),
+        "file": (lambda x, u: float(file.read_text()) * u, lambda: file.write_text("2")),
     }[kind]
 
 
 @pytest.mark.parametrize(
-    "kind", ["global", "closure", "instance", "class", "slot", "module", "list", "array", "weights"]
+    "kind",
+    [
+        *("global", "closure", "instance", "class", "slot", "module", "list", "mapping"),
+        *("array", "matrix", "weights", "file"),
+    ],
 )
-def test_a_change_in_what_a_function_reads_shows_at_once(kind, monkeypatch):
-    dynamics, change = changing(kind, monkeypatch)
+def test_a_later_change_is_ignored_with_one_warning(kind, monkeypatch, tmp_path):
+    dynamics, change = changing(kind, monkeypatch, tmp_path / "gain")
     problem = line(dynamics=dynamics, reward=effort, dt=0.001)
-    controller, env = GreedyController(problem, bowl), ControlEnv(problem)
-    controller._programs = {}
-    for gain in (1, 2):  # u = gain V' / 2
-        assert controller.control([0.25]) == pytest.approx(gain / 4)
-        assert controller.control([[0.25]] * 2) == pytest.approx(gain / 4)
-        assert moved(env) == pytest.approx(gain * 0.001)
-        assert problem.traceable
-        change()
+    change()
+    with pytest.warns(UserWarning, match=CHANGED) as caught:
+        controller, env = GreedyController(problem, Bowl()), ControlEnv(problem)
+        for x in ([0.25], [[0.25]] * 2):  # u = gain V' / 2
+            assert controller.control(x) == pytest.approx(0.25)
+            assert moved(env) == pytest.approx(0.001)
+        assert env.f([0.5], [1]) == pytest.approx(1)
+        assert moved(ControlEnv(problem.replace(dt=0.002))) == pytest.approx(0.002)
+    assert len(caught) == 1
+    assert moved(ControlEnv(problem.replace(dynamics=dynamics))) == pytest.approx(0.002)
 
 
-def test_a_change_that_no_probe_would_meet():
-    goal = np.array([0.3])
-    env = ControlEnv(line(reward=lambda x, u: abs(x - goal) < 1e-6, dt=0.01))
-    for place in np.linspace(0.1, 0.9, MAX_REVISIONS + 3):
-        goal[0] = place
-        env.reset(options={"state": goal})
-        assert env.step([0])[1] == pytest.approx(0.01)
-    assert "keeps changing" in env.problem.objection
+def test_a_change_in_what_runs_as_written_raises_everywhere_but_in_save(tmp_path):
+    plant = Plant()
+    problem = line(dynamics=untraceable(plant.f), reward=effort)
+    agent, env = HJBPINN(problem, seed=0, width=8, depth=2), ControlEnv(problem)
+    plant.gain = 2.0
+    for call in (
+        *(env.reset, agent.learn, agent.check, lambda: evaluate(agent, problem)),
+        *(functools.partial(ask, [0.5]) for ask in (agent.predict, agent.control, agent.simulate)),
+    ):
+        with pytest.raises(RuntimeError, match=f"{CHANGED}.*new Problem"):
+            call()
+    with pytest.warns(UserWarning, match=CHANGED):
+        agent.save(tmp_path / "a")
+    assert HJBPINN.load(tmp_path / "a", line(reward=effort)).problem.traceable
 
 
-def test_a_change_that_cannot_be_watched_is_found_by_calling(tmp_path):
-    (file := tmp_path / "gain").write_text("1")
-    env = ControlEnv(line(dynamics=lambda x, u: float(file.read_text()) * u, dt=0.01))
-    assert moved(env) == pytest.approx(0.01)
-    file.write_text("2")
-    assert moved(env) == pytest.approx(0.02)
+def test_a_problem_cannot_be_changed_but_gives_changed_copies():
+    start, problem = [[0.2, 0.3]], line(reward=effort, dt=0.01)
+    with pytest.raises(AttributeError, match=r"replace\(dt="):
+        problem.dt = 0.02
+    other = problem.replace(dt=0.02, cost=lambda x, u: x, start=start)
+    start[0][1] = 0.9
+    assert (problem.dt, problem.sign, other.dt, other.sign) == (0.01, 1, 0.02, -1)
+    assert other.replace().sample_starts(np.random.default_rng(0), 99).max() <= 0.3
+    assert line().replace(dynamics=lambda x, u: 10 * u).dt == line().dt / 10
 
 
 def test_a_reward_of_truths_is_a_number():
@@ -200,15 +248,17 @@ def test_a_nan_that_the_probes_missed_is_still_named():
         moved(env, 0.25)
 
 
-def test_the_interval_may_change_between_calls():
-    problem = line(reward=effort, dt=0.01)
-    env, controller = ControlEnv(problem), GreedyController(problem, lambda x: (x[:, 0], 1 + 0 * x))
-    controller._programs = {}
-    for problem.dt in (0.01, 0.02):  # near a wall, the control just reaches it
-        assert moved(env) == pytest.approx(problem.dt)
-        assert controller.control([0.999]) == pytest.approx(0.001 / problem.dt, rel=0.03)
-    for dt in np.linspace(0.004, 0.01, MAX_PROGRAMS):
+def test_the_interval_is_an_input_of_one_program():
+    class Ramp(Bowl):
+        def __call__(self, x):
+            return x[:, 0], 1 + 0 * x
+
+    controller, programs = GreedyController(line(reward=effort), Ramp()), set()
+    for dt in np.linspace(0.004, 0.01, 40):  # near a wall, the control just reaches it
         assert controller.predict([0.999], dt=dt)[0] == pytest.approx(0.001 / dt, rel=1e-3)
+        programs |= {program for _, program in controller._programs.values()}
+    assert len(programs) == 1
+    assert None not in programs
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, int])
@@ -217,7 +267,7 @@ def test_one_state_of_any_type_gets_its_answer_in_a_batch(dtype):
     x = np.array([[0.3], [1], [7]]).astype(dtype)
     for call in (agent.value, agent.gradient, agent.control):
         assert_allclose([call(row) for row in x], call(x.astype(float)), atol=1e-9)
-    assert all(agent._programs.values())
+    assert [bool(program) for _, program in agent._programs.values()] == [True] * 3
 
 
 def test_rounding_does_not_choose_which_way_to_stir():
@@ -228,23 +278,20 @@ def test_rounding_does_not_choose_which_way_to_stir():
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda a: pickle.loads(pickle.dumps(a))])
-def test_a_copy_follows_its_own_functions_and_weights(clone):
+def test_a_copy_has_the_same_functions_and_its_own_weights(clone):
     env = ControlEnv(line(dynamics=Slotted(), reward=effort, dt=0.01))
     agent = HJBPINN(env.problem, seed=0)
     before = moved(env), agent.value(0.3)
     twin, other = clone(env), clone(agent)
-    twin.problem.dynamics.gain = 2.0
-    assert other.value(0.3) == before[1]
+    assert (moved(twin), other.value(0.3)) == before
     other.set_parameters(HJBPINN(env.problem, seed=1).get_parameters())
-    assert (moved(twin), other.value(0.3)) == pytest.approx((0.02, other.value([0.3, 0])[0]))
-    assert (moved(env), agent.value(0.3)) == before
-    assert other.value(0.3) != before[1]
+    assert other.value(0.3) == pytest.approx(other.value([0.3, 0])[0])
+    assert agent.value(0.3) == before[1] != other.value(0.3)
 
 
 def test_threads_may_share_a_problem_from_its_first_call():
     problem = line(dynamics=lambda x, u: u * torch.cos(x), reward=effort)
-    controller, x = GreedyController(problem, bowl), np.linspace(0, 1, 64)
-    controller._programs = {}
+    controller, x = GreedyController(problem, Bowl()), np.linspace(0, 1, 64)
 
     def work(x):
         return moved(ControlEnv(problem), x), controller.control(x)[0]

@@ -133,15 +133,12 @@ def _scan(objective: Objective, periodic: Array, rows: Array) -> tuple[Array, Ar
     found = refine(0, rows, middle, -np.inf * ones[:, 0], ones)
     for k in range(1, MAX_PASSES if m > 1 else LINE_PASSES):
         if some(going := found[-1]):
-            found = where_needed(
-                going, functools.partial(refine, k), rows, *found[:-1], otherwise=found
-            )
+            again = functools.partial(refine, k)
+            found = where_needed(going, again, rows, *found[:-1], otherwise=found)
     return found[0], found[1]
 
 
-def _pass(
-    objective: Objective, rows: Any, centre: Array, radius: Any, pattern: Pattern
-) -> tuple[Array, Array, Array]:
+def _pass(objective: Objective, rows: Any, centre: Array, radius: Any, pattern: Pattern) -> tuple:
     """The best point found in each row's window, its score, and how badly a quadratic fits."""
     points, pairs, m = pattern.points, pattern.pairs, centre.shape[1]
     scores = objective(centre + radius * points[:, None], rows)
