@@ -49,6 +49,8 @@ class GreedyController(Policy):
     ) -> None:
         survey = problem if isinstance(problem, Survey) else Survey(problem)
         super().__init__(survey, value, stalling or Stalling())
+        n, traced = self.problem.domain.size, self.problem.traceable and hasattr(value, "signature")
+        self._single = ((n,), (1, n)) if traced else ()  # the shapes that a program answers
         self._programs: dict[tuple, tuple[Any, Program | None]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -57,15 +59,15 @@ class GreedyController(Policy):
 
     def value(self, x: Any) -> Array:
         """V(x), the discounted return from x, or for `cost=` the cost-to-go."""
-        return self.problem.sign * self._ask(x, self.value_at)
+        return self.problem.sign * self._ask(x, "value_at")
 
     def gradient(self, x: Any) -> Array:
         """∇V(x), in the problem's units."""
-        return self.problem.sign * self._ask(x, self._gradient)
+        return self.problem.sign * self._ask(x, "_gradient")
 
     def control(self, x: Any) -> Array:
         """The greedy control u, (m,) or (B, m), in the problem's units."""
-        return self._ask(x, self.act, self.problem.dt)
+        return self._ask(x, "act", self.problem.dt)
 
     def residual(self, x: Any) -> Array:
         """ρV - max_u [r + ∇V·f + ½ tr(σσᵀ∇²V)], which wrong solutions make zero too."""
@@ -85,7 +87,7 @@ class GreedyController(Policy):
         and when the state moves far in that time.
         """
         dt = self.problem.dt if dt is None else positive("dt", dt)
-        action = self._ask(observation, self._action, dt)
+        action = self._ask(observation, "_action", dt)
         return np.asarray(action, self.problem.control_set.dtype, "C"), state
 
     def simulate(
@@ -95,7 +97,7 @@ class GreedyController(Policy):
 
         `seed` fixes any noise.
         """
-        return simulate(self.problem, lambda x, h: self._ask(x, self.act, h), x, duration, dt, seed)
+        return simulate(self.problem, lambda x, h: self._ask(x, "act", h), x, duration, dt, seed)
 
     def check(
         self, reference: Any = None, starts: Any = None, tolerance: float = TOLERANCE
@@ -126,28 +128,26 @@ class GreedyController(Policy):
     def _gradient(self, x: Array) -> Array:
         return self.value_function(x)[1]
 
-    def _ask(self, x: Any, answer: Callable[..., Array], *dt: float) -> Array:
-        """`query`, in a single call of the machine if that can be done."""
-        problem, n = self.problem, self.problem.domain.size
-        far = [dt[0] > self.survey.longest_hold] if dt else []
+    def _ask(self, x: Any, name: str, dt: float | None = None) -> Array:
+        """`query` with the method of this name, in one call of the machine if that can be done."""
+        problem, far = self.problem, dt and dt > self.survey.longest_hold
         if type(x) is not np.ndarray or x.dtype.kind != "f":
             x, batched = problem.domain.as_states(x)
             x = x if batched else x[0]
-        signature = getattr(self.value_function, "signature", None)
-        if signature and problem.traceable and x.shape in ((n,), (1, n)):
-            key, now = (answer.__name__, *far), signature()
-            traced, program = self._programs.get(key, (None, None))
-            if traced != now:
-                self._programs[key] = now, (program := self._trace(answer, far))
-            if program and (found := program(x.reshape(1, n), *dt)) is not None:
+        if x.shape in self._single:
+            traced, program = self._programs.get((name, far), (None, None))
+            if traced != (now := self.value_function.signature()):  # type: ignore[attr-defined]
+                self._programs[name, far] = now, (program := self._trace(name, far))
+            if program and (found := program.row([*x.ravel().tolist(), dt or 0])) is not None:
                 return found if x.ndim == 2 else found[0]
-        return query(problem, x, lambda x: answer(x, *dt, *far), bool(dt))
+        timing = (dt, far) if dt else ()
+        return query(problem, x, lambda x: getattr(self, name)(x, *timing), bool(dt))
 
-    def _trace(self, answer: Callable[..., Array], far: list[bool]) -> Program | None:
+    def _trace(self, name: str, far: Any) -> Program | None:
         domain = self.problem.domain
 
-        def guarded(x: Array, *dt: Array) -> Array:
+        def guarded(x: Array, dt: Array) -> Array:
             rarely(~(abs(x) < 1e300).all(1) | domain.beyond(x, domain.open))  # for `query` to name
-            return answer(domain.confine(x), *dt, *far)
+            return getattr(self, name)(domain.confine(x), *() if far is None else (dt, far))
 
-        return attempt(guarded, [(domain.size,), *[()] * len(far)])
+        return attempt(guarded, [(domain.size,), ()])

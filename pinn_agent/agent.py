@@ -24,6 +24,7 @@ from ctrl_envs.drawing.maps import maps
 from ctrl_envs.envs import ProblemLike, as_env, as_problem
 from ctrl_envs.files import File, check_same, describe, intact, loader, read_agent, write_archive
 
+from .arrays import warm_blas
 from .devices import checked_device, faster_device
 from .integral import IntegralTrainer
 from .migration import agent_from_1, renamed
@@ -184,6 +185,7 @@ class HJBPINN(GreedyController, BaseAlgorithm):
         bar = ProgressBar(progress_bar, min(expected, trainer.updates_left), "update")
         # Matrices this small gain nothing from BLAS threads, and crawl when those must compete.
         with threadpool_limits(1, "blas"), bar:
+            warm_blas()
             try:
                 callback.on_training_start(locals(), globals())
                 while not self.finished and done < limit and time.monotonic() < deadline:

@@ -3,7 +3,7 @@
 On matrices this small NumPy is the faster of the two, because each call costs less.
 """
 
-from functools import partial
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -11,6 +11,15 @@ import numpy as np
 import torch
 
 from ctrl_envs.common import Array
+
+
+@cache
+def warm_blas() -> None:
+    """Small products prefetch from pages of OpenBLAS's buffer that only a large one ever maps.
+
+    Until one has, those of a network's gradient take up to three times as long.
+    """
+    np.matmul(*np.ones((2, 512, 512), np.float32))
 
 
 def view(tensor: torch.Tensor) -> Any:

@@ -18,6 +18,8 @@ SAVED = Path(__file__).parent / "saved"
 AGENTS = {"HJBPINN": HJBPINN, "Algorithm1": HJBPINN, "GridDP": GridDP, "PPOAgent": PPOAgent}
 NAMES = sorted(path.stem for path in SAVED.glob("*.json"))
 
+pytestmark = pytest.mark.filterwarnings("ignore:HJBPINN has not converged")
+
 
 def load(name, **changes):
     kind, case, _ = name.split("-")

@@ -7,12 +7,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from .arrays import is_traced, namespace
+from .arrays import Traced, is_traced, namespace
 from .program import Program, attempt, tree_map
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-INPUT = object()  # stands for an array or a float in a program's key
 
 
 def fused(function: Function) -> Function:
@@ -27,13 +25,13 @@ def fused(function: Function) -> Function:
     @functools.wraps(function)
     def call(owner: Any, *arguments: Any) -> Any:
         inputs: list[Any] = []
-        key = _extract(arguments, inputs)
-        if any(map(is_traced, inputs)):
-            return function(owner, *arguments)
-        programs = cache.get(owner) or cache.setdefault(owner, {})
-        if key not in programs:
-            programs[key] = _trace(function, owner, arguments, inputs) if owner.traceable else None
-        if (program := programs[key]) and (result := program(*inputs)) is not None:
+        key, programs = _extract(arguments, inputs, []), cache.get(owner) or {}
+        if (program := programs.get(key, ...)) is ...:
+            if any(map(is_traced, inputs)):
+                return function(owner, *arguments)
+            program = _trace(function, owner, arguments, inputs) if owner.traceable else None
+            cache.setdefault(owner, programs)[key] = program
+        if program and (result := program(*inputs)) is not None:
             return result
         if (xp := namespace(inputs[0])) is np:
             return function(owner, *arguments)
@@ -43,14 +41,16 @@ def fused(function: Function) -> Function:
     return cast(Function, call)
 
 
-def _extract(arguments: tuple, inputs: list[Any]) -> tuple:
-    """Append the arrays and floats to `inputs`, and return what is left."""
-    key: list[Any] = []
-    for argument in arguments:
-        if hasattr(argument, "shape") or isinstance(argument, float):
-            inputs.append(argument)
-            argument = INPUT
-        key.append(_extract(argument, inputs) if isinstance(argument, tuple) else argument)
+def _extract(arguments: tuple, inputs: list[Any], key: list[Any]) -> tuple:
+    """Append the arrays and floats to `inputs`. The key has the rest, and marks any symbols."""
+    for a in arguments:
+        if isinstance(a, tuple):
+            _extract(a, inputs, key)
+        elif type(a) is np.ndarray or isinstance(a, float) or hasattr(a, "shape"):
+            inputs.append(a)
+            key.append(Traced if type(a) is Traced else float)
+        else:
+            key.append(a)
     return tuple(key)
 
 

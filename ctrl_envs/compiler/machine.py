@@ -80,14 +80,10 @@ def run(code: Any, table: Any, numbers: Any, inputs: Any, outputs: Any) -> bool:
         for j in range(len(inputs)):
             for i in range(count):
                 r[constants + j, i] = inputs[j, start + i]
-        for k in range(len(code)):
-            op, to, a, b, c = code[k, 0], code[k, 1], code[k, 2], code[k, 3], code[k, 4]
-            if op == MATMUL:
-                _matmul(r, table[a:], vector, count)
-            elif rows == 1:
-                r[to, 0] = _operate(op, r[a, 0], r[b, 0], r[c, 0])
-            else:
-                _each(op, r, count, to, a, b, c)
+        if rows == 1:  # a copy of the loop in which the count is a constant
+            _execute(code, table, r, vector, np.intp(1))
+        else:
+            _execute(code, table, r, vector, count)
         for j in range(len(outputs)):
             for i in range(count):
                 outputs[j, start + i] = value = r[table[2 + j], i]
@@ -95,14 +91,26 @@ def run(code: Any, table: Any, numbers: Any, inputs: Any, outputs: Any) -> bool:
     return finite
 
 
+@inlined
+def _execute(code: Any, table: Any, r: Any, vector: Any, count: Any) -> None:
+    for k in range(len(code)):
+        op, to, a, b, c = code[k, 0], code[k, 1], code[k, 2], code[k, 3], code[k, 4]
+        if op == MATMUL:
+            _matmul(r, table[a:], vector, count)
+        else:
+            _each(op, r, count, to, a, b, c)
+
+
 def _or_else(others: Any, known: int) -> Any:
     """Naming an operation gives it a loop of its own, with no branch to stop vectorising."""
+
+    operate = inlined(ARITHMETIC[known])
 
     def each(op: int, r: Any, count: int, to: int, a: int, b: int, c: int) -> None:
         if op != known:
             return others(op, r, count, to, a, b, c)
         for i in range(count):
-            r[to, i] = _operate(known, r[a, i], r[b, i], r[c, i])
+            r[to, i] = operate(r[a, i], r[b, i], r[c, i])
 
     return inlined(each)
 
@@ -113,38 +121,23 @@ def _in_library(op: int, r: Any, count: int, to: int, a: int, b: int, c: int) ->
         r[to, i] = _library(op, r[a, i], r[b, i])
 
 
-_each = functools.reduce(_or_else, reversed(range(EXP)), _in_library)
-
-
-@inlined
-def _operate(op: int, a: float, b: float, c: float) -> float:
-    if op == ADD:
-        return a + b
-    if op == SUBTRACT:
-        return a - b
-    if op == MULTIPLY:
-        return a * b
-    if op == DIVIDE:
-        return a / b
-    if op == MINIMUM:  # like NumPy's, these pass on a NaN
-        return a if (a < b) | (a != a) else b
-    if op == MAXIMUM:
-        return a if (a > b) | (a != a) else b
-    if op == LESS:
-        return 1.0 * (a < b)
-    if op == LESS_EQUAL:
-        return 1.0 * (a <= b)
-    if op == EQUAL:
-        return 1.0 * (a == b)
-    if op == WHERE:
-        return b if a else c
-    if op == ABS:
-        return abs(a)
-    if op == SQRT:
-        return math.sqrt(a)
-    if op == FLOOR:
-        return np.floor(a)
-    return np.rint(a) if op == ROUND else _library(op, a, b)
+ARITHMETIC = {
+    MULTIPLY: lambda a, b, c: a * b,
+    ADD: lambda a, b, c: a + b,
+    SUBTRACT: lambda a, b, c: a - b,
+    WHERE: lambda a, b, c: b if a else c,
+    MINIMUM: lambda a, b, c: a if (a < b) | (a != a) else b,  # like NumPy's, it passes on a NaN
+    MAXIMUM: lambda a, b, c: a if (a > b) | (a != a) else b,
+    DIVIDE: lambda a, b, c: a / b,
+    LESS: lambda a, b, c: 1.0 * (a < b),
+    LESS_EQUAL: lambda a, b, c: 1.0 * (a <= b),
+    EQUAL: lambda a, b, c: 1.0 * (a == b),
+    ABS: lambda a, b, c: abs(a),
+    SQRT: lambda a, b, c: math.sqrt(a),
+    FLOOR: lambda a, b, c: np.floor(a),
+    ROUND: lambda a, b, c: np.rint(a),
+}
+_each = functools.reduce(_or_else, reversed(ARITHMETIC), _in_library)
 
 
 @numba.njit(error_model="numpy")
@@ -164,10 +157,10 @@ def _library(op: int, a: float, b: float) -> float:
     return a**b if op == POW else np.fmod(a, b)
 
 
-@numba.njit(fastmath={"reassoc", "contract"})  # summing in any order lets the loop be vectorised
+@numba.njit(_nrt=False, fastmath={"reassoc", "contract"})  # type: ignore[call-overload]
 def _matmul(r: Any, table: Any, vector: Any, count: Any) -> None:
     """The table has the matrix's address, whether it lies by columns, and its shape; then the
-    vector's registers and the product's.
+    vector's registers and the product's. Summing in any order lets the loops be vectorised.
     """
     matrix, rows, columns = pointer(table[0], np.float64), np.intp(table[2]), np.intp(table[3])
     for i in range(count):

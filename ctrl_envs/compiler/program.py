@@ -26,8 +26,11 @@ def rows_of(batches: Any, rows: Any) -> Any:
     return tree_map(lambda batch: batch[rows], batches)
 
 
-def _read(rows: int | slice, shape: tuple[int, ...], boolean: bool, outputs: Any) -> Any:
-    """One of a function's results, from among its program's, (K, B)."""
+def _read(outputs: Any, layout: Any) -> Any:
+    """A function's results from its program's, (K, B). The layout has a list for each array."""
+    if type(layout) is not list:
+        return tuple.__new__(type(layout), [_read(outputs, part) for part in layout])
+    rows, shape, boolean = layout
     found = outputs[rows].T if shape else outputs[rows]
     found = found.reshape(-1, *shape) if len(shape) > 1 else found
     return found > 0 if boolean else found
@@ -75,7 +78,7 @@ class Program:
         """
         if isinstance(arguments[0], np.ndarray):
             inputs = np.empty((len(self.inputs), count := len(arguments[0])))
-            for at, a in zip(self._places, arguments, strict=True):
+            for at, a in zip(self._places, arguments):  # noqa: B905 (the keyword takes time)
                 if not isinstance(a, float):
                     a = (a.reshape(len(a), at.stop - at.start) if a.ndim > 2 else a).T
                 inputs[at] = a
@@ -84,7 +87,13 @@ class Program:
                 return None
         else:
             outputs = self._on_tensors(*arguments)
-        return tree_map(lambda read: read(outputs), self._layout)
+        return _read(outputs, self._layout)
+
+    def row(self, entries: list[float]) -> Any:
+        """The same, and sooner, for a single row of the arguments laid end to end."""
+        outputs = np.empty((len(self.results) + 1, 1))
+        finite = self._machine(np.array(entries, float)[:, None], outputs)
+        return _read(outputs, self._layout) if finite else None
 
     def inline(self, *arguments: Any) -> Any:
         """The same for batches that may hold symbols, whose tape then gains these operations."""
@@ -92,7 +101,7 @@ class Program:
             return self(*arguments, strict=False)
         rows = np.concatenate([np.asarray(a, object).reshape(len(a), -1) for a in arguments], 1)
         outputs = replay(self.tape, self.inputs, self.results, rows).T
-        return tree_map(lambda read: read(outputs), self._layout)
+        return _read(outputs, self._layout)
 
     def monomials(self, argument: int) -> set[tuple] | None:
         """The terms of the results as quadratics in one argument, or None if they are not such."""
@@ -112,11 +121,11 @@ class Program:
 
         return TensorProgram(self.tape, self.inputs, self.results)
 
-    def _append(self, result: Any) -> Callable[[Any], Any]:
+    def _append(self, result: Any) -> list:
         first, entries, shape = len(self.results), np.ravel(result).tolist(), np.shape(result)[1:]
         self.results += entries
         rows = slice(first, len(self.results)) if shape else first
-        return functools.partial(_read, rows, shape, not shape and is_boolean(entries[0]))
+        return [rows, shape, not shape and is_boolean(entries[0])]
 
 
 def attempt(function: Callable, shapes: Sequence[tuple]) -> Program | None:

@@ -82,10 +82,7 @@ def cofactor(a: Any) -> Any:
 
 
 def hypot(a: Any, b: Any) -> Any:
-    """With no square that could overflow or vanish."""
-    small, large = minimum(absolute(a), absolute(b)), maximum(absolute(a), absolute(b))
-    ratio = where(equal(small, large), 1.0, divide(small, large))
-    return multiply(large, sqrt(add(square(ratio), 1.0)))
+    return sqrt(add(square(a), square(b)))
 
 
 def cosh(a: Any) -> Any:

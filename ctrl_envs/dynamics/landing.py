@@ -46,7 +46,7 @@ class Gaps(NamedTuple):
     @property
     def when(self) -> Array:
         """The share of the move at which the boundary is touched, if it is."""
-        return self.before / (self.before + abs(self.after) + 1e-300)
+        return self.before / (self.before + 1e-300 + abs(self.after))
 
 
 def land(problem: Problem, x: Array, free: Array, bridge: Bridge | None = None) -> Landing:

@@ -150,5 +150,5 @@ class Domain:
         """The same for states that begin an episode, which must lie in the box."""
         x, _ = self.as_states(given)
         if len(outside := x[self.beyond(x)]):
-            raise ValueError(f"the starting state {outside[0]} is not in {self.low} to {self.high}")
+            raise ValueError(f"the state {outside[0]} is outside the box {self.low} to {self.high}")
         return self.confine(x)

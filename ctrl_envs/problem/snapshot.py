@@ -53,8 +53,8 @@ class Snapshot:
             shapes = [self._probe(shapes, *(a[:count] for a in points))]
         # From the far end, so that each is in another row when it is tried again.
         self.shape, self.points = shapes[0], [a[::-1][:KEPT].copy() for a in points]
-        self.answers = self.finite(*points)[::-1][:KEPT].copy()
-        if not agree(self.finite(*self.points), self.finite(*self.points), SLACK):
+        self.answers = (answers := self.finite(*points))[::-1][:KEPT].copy()
+        if not agree(self.finite(*points), answers, SLACK):
             raise ValueError(
                 f"{name} gives other answers each time that it is called. It may not draw random "
                 "numbers: give noise as the Problem's diffusion"

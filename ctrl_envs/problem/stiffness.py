@@ -11,6 +11,7 @@ from .domain import Domain
 
 Dynamics = Callable[[Array, Array], Array]
 
+SKEW = 1 + 1e-11  # so that a round step and a round unstable rate never make I - hJ singular
 GAP = 20  # between the fast modes' rate and the slow coordinates' speed
 
 
@@ -22,7 +23,7 @@ def linearise(f: Dynamics, domain: Domain, x: Array, u: Array) -> tuple[Array, A
 
 def damped(jacobian: Array, h: float | Array, slope: Array) -> Array:
     """(I - hJ)⁻¹ slope: the velocity of an implicit Euler step."""
-    system = np.eye(slope.shape[1]) - np.reshape(h, (-1, 1, 1)) * jacobian
+    system = np.eye(slope.shape[1]) - np.reshape(h, (-1, 1, 1)) * SKEW * jacobian
     return np.linalg.solve(system, slope[..., None])[..., 0]
 
 
@@ -33,7 +34,7 @@ def slow_speeds(f: Dynamics, domain: Domain, x: Array, u: Array, rho: float) -> 
     """
     slope, jacobian = linearise(f, domain, x, u)
     rate, before = np.median(-np.linalg.eigvals(jacobian).real.min(1)), np.median(abs(slope), 0)
-    if rate <= GAP * max(rho, before.min()):
+    if rate <= GAP * max(rho, before.min(), 1e-3 * before.max()):  # the last would be rounding
         return None
     for _ in range(6):
         x = domain.confine(x + damped(jacobian, 3 / rate, slope) * 3 / rate * domain.half)

@@ -27,12 +27,15 @@ def regression(
     usual = Jet(*(xp.sqrt(abs(error)).mean((0, 1))[None] ** 2 + 1e-30 for error in errors))
     order = rng.permutation(count := len(unit) * unit.shape[1])
     x, v, p = (a.reshape(count, *a.shape[2:])[order] for a in (paths.x, *targets[:2]))
-    for k in range(tuning.batches):
-        rows = slice(k * count // tuning.batches, (k + 1) * count // tuning.batches)
+
+    def loss_on(rows: slice) -> Loss:
         jet, pullback = network.first_order(x[rows])
         loss, *by = state_losses(ansatz, jet, Jet(v[rows], p[rows]), usual, head, robust, tuning)
         gradients = pullback(Jet(*(part / len(loss) for part in by)))
-        yield Loss({"loss/total": loss.mean()}, gradients, len(loss))
+        return Loss({"loss/total": loss.sum() / len(loss)}, gradients, len(loss))
+
+    k = tuning.batches
+    return (loss_on(slice(i * count // k, (i + 1) * count // k)) for i in range(k))
 
 
 @fused

@@ -7,15 +7,22 @@ so one forward pass gives all three with no nested differentiation.
 """
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
+from ctrl_envs.common.jit import kernel
 from ctrl_envs.compiler import namespace, variable
 
 # From a loss's derivatives by the outputs to its gradient by each stack of weights.
 Pullback = Callable[..., list[Any]]
 # Yields its value and then three derivatives, each computed only if it is asked for.
 Activation = Callable[[Any], Iterator[Any]]
+
+# exp 2x ≈ p(x) / p(-x), so tanh x is p's odd part over its even part. Highest power first.
+PADE = np.array([2**k * math.comb(14, k) / math.perm(28, k) for k in range(14, -1, -1)], np.float32)
 
 
 class Perceptron:
@@ -104,17 +111,28 @@ class Perceptron:
         return [xp.stack(group) if group[1:] else group[0][None] for group in groups]
 
 
+@kernel
+def _gate(h: Any) -> Any:
+    """1 + tanh h in float32. Unlike NumPy's, this is vectorised well on any processor."""
+    gate, flat = np.empty(h.size, np.float32), h.ravel()
+    for i in range(h.size):
+        x, even, odd = min(max(flat[i], np.float32(-9)), np.float32(9)), PADE[0], np.float32(0)
+        for k in range(1, len(PADE), 2):
+            odd, even = odd * (x * x) + PADE[k], even * (x * x) + PADE[k + 1]
+        gate[i] = (even + x * odd) / even
+    return gate.reshape(h.shape)
+
+
 def swish(h: Any) -> Iterator[Any]:
-    """h (1 + tanh h), which is SiLU(2h) by way of the fastest transcendental function."""
-    gate = namespace(h).tanh(h)
-    gate += 1
+    """h (1 + tanh h), which is SiLU(2h)."""
+    gate = _gate(h) if h.dtype == np.float32 else namespace(h).tanh(h) + 1
     a = h * gate
     yield a
-    bell = 2 - gate  # 1 - tanh² h, once multiplied by the gate
-    bell *= gate
-    slope = h * bell
+    bell = 2 - gate
+    slope = a * bell
     slope += gate
     yield slope
+    bell *= gate  # 1 - tanh² h
     bend = h - a
     bend += 1
     bell *= 2

@@ -65,7 +65,7 @@ class ValueNetwork(nn.Module):
 
     @property
     def head(self) -> Head:
-        return Head(self.top.item(), self.scale.item())
+        return Head(*[buffer.item() for buffer in self._buffers.values()])  # type: ignore[union-attr]
 
     @head.setter
     def head(self, head: Head) -> None:
@@ -86,8 +86,8 @@ class ValueNetwork(nn.Module):
 
     def signature(self) -> tuple:
         """What a program of V depends on. It reads the weights where they lie, at each call."""
-        tensors = [t for holder in self._holders for t in holder.values() if t is not None]
-        return self.ansatz, [*map(torch.Tensor.data_ptr, tensors)]
+        places = [t.data_ptr() for d in self._holders for t in d.values() if t is not None]
+        return self.ansatz, places
 
     def contents(self) -> list[bytes]:
         """The weights, in a form that is quick to compare."""

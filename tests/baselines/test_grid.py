@@ -18,7 +18,7 @@ from baselines.grid.table import Table, bytes_needed
 from ctrl_envs import Angle, Choices, Interval, evaluate
 from ctrl_envs.problem import Domain
 from experiments.problems import CASES, Case, textbook
-from tests.support import line
+from tests.support import line, lq, lq_gain
 
 PENDULUM = "Pendulum-CT-v0"
 
@@ -190,3 +190,26 @@ def test_the_grid_and_the_network_agree_on_the_pendulum(pendulum):
     earned = evaluate(grid, env)
     assert earned.returns.mean() > 3.98
     assert np.mean(abs(grid.value(starts) - pendulum.value(starts))) < 0.04  # 2% of V's range
+
+
+def test_a_penalty_loosens_no_tolerance(tmp_path):
+    def problem(effort):
+        return lq(cost=lambda x, u: x**2 + effort * u**2 + 1e6 * (x > 0.9))
+
+    agent = GridDP(problem(1)).learn()
+    assert agent.converged
+    assert agent.value(-1) == pytest.approx(lq_gain(), rel=0.005)
+    agent.save(tmp_path / "a")
+    with pytest.raises(ValueError, match="reward"):
+        GridDP.load(tmp_path / "a", problem(1.1))
+
+
+def test_doing_nothing_is_among_the_controls():
+    agent = GridDP(lq(cost=lambda x, u: x**2 + abs(u), controls=[Interval(-1, 2)])).learn()
+    assert agent.value(0.1) == pytest.approx(0.02, rel=0.01)
+
+
+@pytest.mark.parametrize("bounds", [(-100, 100), (-30, 70)])
+def test_generous_bounds_on_the_control_cost_no_accuracy(bounds):
+    agent = GridDP(lq(controls=[Interval(*bounds)])).learn()
+    assert agent.value(1) == pytest.approx(lq_gain(), rel=0.005)

@@ -3,7 +3,10 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose
+from stable_baselines3.common.callbacks import CheckpointCallback, EvalCallback
+from stable_baselines3.common.monitor import Monitor
 
 from baselines import A2CAgent, PPOAgent
 from ctrl_envs import Interval, evaluate
@@ -90,3 +93,30 @@ def test_even_one_rollout_teaches(cls):
 )
 def test_the_default_budget_learns(cls, task, least):
     assert evaluate(cls(task, seed=0).learn(), task, seed=1).score >= least
+
+
+@pytest.mark.parametrize("cls", [PPOAgent, A2CAgent])
+@pytest.mark.parametrize("continuous", [False, True])
+def test_callbacks_evaluate_and_save_the_agent_itself(cls, continuous, tmp_path):
+    def env():
+        return Monitor(gym.make(PENDULUM, dt=0.05, continuous=continuous))
+
+    how = {"n_eval_episodes": 1, "eval_freq": 20, "best_model_save_path": tmp_path, "verbose": 0}
+    callbacks = [evaluation := EvalCallback(env(), **how), CheckpointCallback(20, tmp_path)]
+    cls(env(), seed=0, envs=8, width=8).learn(400, callbacks)
+    assert -0.3 < evaluation.best_mean_reward < 5
+    for name in ("best_model", "rl_model_160_steps"):
+        assert cls.load(tmp_path / name).action_space == env().action_space
+
+
+def test_the_default_dtype_makes_no_difference():
+    def value():
+        return PPOAgent(PENDULUM, seed=0, envs=8, width=8).learn(400).value([1, 2])
+
+    expected = value()
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert value() == expected
+        assert torch.get_default_dtype() is torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)

@@ -11,8 +11,8 @@ from gymnasium.vector import AutoresetMode
 from numpy.testing import assert_allclose, assert_array_equal
 from stable_baselines3.common.env_checker import check_env as sb3_check_env
 
-from ctrl_envs import TASKS, ControlEnv
-from tests.support import line, run_episode
+from ctrl_envs import TASKS, ControlEnv, evaluate
+from tests.support import Constant, line, run_episode
 
 PENDULUM = "Pendulum-CT-v0"
 
@@ -187,3 +187,26 @@ def test_the_window_shows_the_same_picture():
 def test_a_problem_with_no_drawing_cannot_render():
     with pytest.raises(ValueError, match="no `draw`"):
         ControlEnv(line(), render_mode="rgb_array")
+
+
+@pytest.mark.parametrize("steps", [20, 700])
+def test_a_time_limit_may_be_shorter_or_longer_than_the_task(steps):
+    how = {"dt": 0.01, "max_episode_steps": steps}
+    env = gym.make("Pendulum-CT-v0", **how)
+    assert run_episode(env, lambda x: 1)[1] == steps
+    for each in (env, gym.make_vec("Pendulum-CT-v0", 2, **how)):
+        assert evaluate(Constant(1), each, 1).durations == pytest.approx(steps * 0.01)
+
+
+def test_a_list_of_seeds_starts_each_episode_as_a_single_env_would():
+    batch, single = gym.make_vec("Pendulum-CT-v0", 3), gym.make("Pendulum-CT-v0")
+    expected = [single.reset(seed=seed)[0] for seed in (4, 2, 4)]
+    assert_array_equal(batch.reset(seed=[4, 2, 4])[0], expected)
+    with pytest.raises(ValueError, match="2 seeds for 3 envs"):
+        batch.reset(seed=[4, 2])
+
+
+def test_the_error_for_an_action_out_of_range_recommends_no_wrapper():
+    (env := ControlEnv("Pendulum-CT-v0", continuous=True)).reset()
+    with pytest.raises(ValueError, match=r"must lie between \[-2.\] and \[2.\]; clip it$"):
+        env.step([3])

@@ -1,18 +1,23 @@
 """The optional parts of a problem, as the env and the grid see them."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
 from gymnasium.utils.env_checker import check_env
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose
 from scipy.linalg import expm
 
 from baselines import GridDP
-from ctrl_envs import ControlEnv, Interval, evaluate
+from ctrl_envs import ControlEnv, ControlVectorEnv, GreedyController, Interval, evaluate
 from ctrl_envs.analysis import Survey
 from experiments.problems import CASES, timed
 from tests.ctrl_envs.test_control import greedy_on
-from tests.support import Constant, line, run_episode
+from tests.support import Constant, line, lq, run_episode
 
 
 def test_functions_may_be_written_in_torch():
@@ -162,3 +167,56 @@ def test_with_no_discount_the_grid_needs_no_node_at_the_rest_state():
 def test_the_time_to_a_tiny_disc_is_the_textbook_time():
     x = np.array([[1.0, 0], [0, 1], [1, -1], [-1, -1]])
     assert_allclose(timed.time_to_disc(x, 1e-9), [2, 2.414214, 1.449490, 3.449490], atol=1e-5)
+
+
+def barrier(thickness, **changes):
+    """Head for x = 2 in the plane, past a rectangle that stands across the middle."""
+    parts = {
+        "dynamics": lambda x, u: u,
+        "states": [Interval(-2, 2)] * 2,
+        "controls": [Interval(-1, 1)] * 2,
+        "obstacle": lambda x: np.maximum(abs(x[:, 0]) - thickness / 2, abs(x[:, 1]) - 1),
+    }
+    return line(**parts | changes)
+
+
+@pytest.mark.parametrize("thickness", [0.5, 0.002, 1e-4])
+@pytest.mark.parametrize("dt", [None, 0.1])
+def test_a_thin_obstacle_cannot_be_jumped(thickness, dt):
+    env = ControlVectorEnv(barrier(thickness, dt=dt, start=[(-1, -0.3), (-0.5, 0.5)]), 200)
+    env.reset(seed=0)
+    for _ in range(round(1.5 / env.dt)):
+        x, *_ = env.step(np.tile([1, 0.1], (200, 1)))
+    assert_allclose(x[:, 0], -thickness / 2, atol=1e-5)
+
+
+def test_simulate_reaches_a_horizon_that_dt_does_not_divide():
+    run = GreedyController(lq(horizon=1), lambda x: (0 * x[:, 0], 0 * x)).simulate([1, 0], dt=0.3)
+    assert run.t == pytest.approx([0, 0.3, 0.6, 0.9, 1])
+    assert run.x[-1, -1] == 1
+
+
+def linear(a, b):
+    return line(
+        dynamics=lambda x, u: x @ a.T + u @ b.T,
+        reward=lambda x, u: -(x**2).sum(1) - (u**2).sum(1),
+        states=[Interval(-1, 1)] * len(a),
+        controls=[Interval(-1, 1)] * b.shape[1],
+        discount_rate=0,
+    )
+
+
+def test_a_rest_that_no_control_steadies_has_no_riccati_solution():
+    a, b = np.array([[1, 1, 0], [-1, -1, 0], [0, 0, 0]]), np.array([[0], [1], [0]])
+    assert Survey(linear(a, b)).riccati is None
+
+
+@given(arrays(int, (3, 4), elements=st.integers(-1, 1), fill=st.nothing()))
+def test_any_linear_problem_is_surveyed_or_refused_with_its_cause(matrix):
+    try:
+        local = Survey(linear(a := matrix[:, :3], b := matrix[:, 3:])).riccati
+    except ValueError as error:
+        assert re.search("return is infinite|dynamics is zero", str(error))
+    else:
+        p = local.p if local else None
+        assert p is None or np.allclose(a.T @ p + p @ a - p @ b @ b.T @ p, -np.eye(3), atol=1e-3)

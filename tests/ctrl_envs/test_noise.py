@@ -166,3 +166,33 @@ def test_the_control_allows_for_the_noise_that_it_makes():
 def test_a_faulty_diffusion_is_refused_by_name(changes, message):
     with pytest.raises((TypeError, ValueError), match=message):
         line(**changes)
+
+
+@pytest.mark.parametrize("dt", [None, 0.04])
+def test_noise_cannot_jump_a_small_target(dt):
+    problem = line(
+        dynamics=lambda x, u: 0 * u,
+        diffusion=lambda x, u: np.ones((len(x), 1, 1)),
+        states=[Interval(-1, 1, "saturate")],
+        target=lambda x: abs(x) - 0.02,
+        dt=dt,
+        duration=20,
+    )
+    # The mean time is d (2L - d) at a distance d, and d is uniform up to L = 0.98.
+    times = evaluate(Constant([0]), problem, 30_000).durations
+    assert times.mean() == pytest.approx(2 / 3 * 0.98**2, rel=0.025)
+
+
+def test_nor_a_small_disc():
+    problem = line(
+        dynamics=lambda x, u: 0 * x,
+        diffusion=lambda x, u: np.eye(2) + 0 * x[..., None],
+        states=[Interval(-1.1, 1.1)] * 2,
+        target=lambda x: np.minimum((r := np.hypot(*x.T)) - 0.05, 1 - r),
+        start=[(0.2, 0.2), (0, 0)],
+        duration=10,
+    )
+    # Between two circles, the mean time is (1 - r²) / 2 less a multiple of log r.
+    expected = (1 - 0.2**2) / 2 - (1 - 0.05**2) / 2 * np.log(0.2) / np.log(0.05)
+    times = evaluate(Constant([0]), problem, 5000).durations
+    assert times.mean() == pytest.approx(expected, rel=0.08)

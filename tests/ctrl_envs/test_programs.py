@@ -1,5 +1,6 @@
 """A traced program gives NumPy's answers on the machine, on tensors and as ONNX, or is refused."""
 
+import functools
 import itertools
 from contextlib import suppress
 
@@ -61,6 +62,8 @@ IDIOMS = {
     "a NaN constant": lambda a, b: np.where(a > 0, b, np.float64("nan")) + np.where(b, 0, np.nan),
     "the sign of a NaN": lambda a, b: np.sign(np.sqrt(a)),
     "nan_to_num": lambda a, b: np.nan_to_num(a / b, nan=3, posinf=4, neginf=-5),
+    "nan_to_num of nothing": lambda a, b: np.nan_to_num(0 / a, nan=3) + np.nan_to_num(0 * b / a),
+    "a guarded quotient": lambda a, b: np.where(a == 0, 1, np.sinh(1e-17 * a) / (1e-17 * a)),
     "an infinite constant": lambda a, b: np.minimum(np.where(a > 0, np.inf, b), 1),
     "a heading to the origin": lambda a, b: np.arctan2(-a, -b),
     "a remainder on a jump": lambda a, b: a % 0.1 + b // 0.1,
@@ -129,6 +132,10 @@ def written_in_place(x):
         lambda x: torch.stack([x[:, 1], torch.sin(x[:, 0]) - 2 * x[:, 1] ** 2], 1),
         lambda x: torch.where(x > 0, x.sqrt(), 1 - x) % 0.1 + (x != 0).double() + x.round(),
         lambda x: torch.sigmoid(x @ torch.tensor(WIDE[0])).mean(1) + torch.atan2(*x.unbind(1)),
+        *(
+            functools.partial(torch.linalg.norm, ord=p, dim=1)
+            for p in (0, 1, 2, 3, np.inf, -np.inf)
+        ),
     ],
 )
 def test_functions_in_torch(function):
@@ -200,3 +207,53 @@ def test_any_expression(steps, wanted):
         return np.stack([terms[-1 - i % len(terms)] for i in wanted], 1)
 
     compare(function, tolerance=0)
+
+
+SIZES = np.array([0, 1e-100, 1e-17, 1e-9, 0.003, 0.7, 1, 3, 30, 1e3, 1e20, 1e100])
+EXTREMES = np.array(list(itertools.product([*SIZES, *-SIZES[1:]], repeat=2)))
+
+
+@pytest.mark.parametrize("name", sorted(set(scalars.UFUNCS) - {"where", "clip", "round"}))
+def test_each_ufunc_keeps_its_relative_accuracy_at_any_size(name):
+    ufunc, on_truths = getattr(np, name), name.startswith(("bitwise", "invert"))
+
+    def function(x):
+        x = np.hstack([x[:, :1], 1 / x[:, :1]]).T[None] if ufunc.nin == 1 else x.T
+        return as_floats(ufunc(*(x > 0 if on_truths else x))).T
+
+    assert_allclose(Program(function, [(2,)])(EXTREMES, strict=False), function(EXTREMES), 1e-12)
+
+
+SMOOTH = [
+    "sin",
+    "cos",
+    "tan",
+    "sinh",
+    "cosh",
+    "tanh",
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "sqrt",
+    "arctan",
+    "arcsinh",
+    "abs",
+    "square",
+]
+BINARY = ["add", "subtract", "multiply", "divide", "minimum", "maximum", "hypot"]
+
+
+@pytest.mark.parametrize("xp", [np, torch])
+@given(st.lists(st.tuples(st.sampled_from(SMOOTH + BINARY), *[st.integers(0, 9)] * 2), max_size=5))
+def test_any_expression_with_poles_and_tiny_numbers(xp, steps):
+    def function(x):
+        terms = [x[:, 0], x[:, 1], 0 * x[:, 0]]
+        for name, *chosen in steps:
+            given = [terms[i % len(terms)] for i in chosen[: 1 + (name in BINARY)]]
+            terms.append(getattr(xp, name)(*given))
+        return xp.stack(terms, 1)
+
+    function = function if xp is np else OnTensors(function, torch.float64)
+    x = np.array(list(itertools.product([-1.3, -1e-17, 0, 1e-9, 0.4], repeat=2)))
+    assert_allclose(Program(function, [(2,)])(x, strict=False), function(x), 1e-7)

@@ -97,11 +97,11 @@ def test_a_function_that_mixes_the_rows_of_a_batch_is_refused(name, function):
         lq(**{name: function})
 
 
-@pytest.mark.parametrize("size", [1, 1e-3, 1e-9])
-def test_a_function_that_draws_random_numbers_is_refused(size):
+@pytest.mark.parametrize("noise", [lambda z: z, lambda z: z / 1000, lambda z: z < 0.001])
+def test_a_function_that_draws_random_numbers_is_refused(noise):
     rng = np.random.default_rng(0)
     with pytest.raises(ValueError, match=r"dynamics.*random.*diffusion"):
-        line(dynamics=lambda x, u: u + size * rng.random(u.shape))
+        line(dynamics=lambda x, u: u + noise(rng.random(u.shape)))
 
 
 def test_a_function_may_write_each_answer_over_the_last():
@@ -203,8 +203,9 @@ def test_a_later_change_is_ignored_with_one_warning(kind, monkeypatch, tmp_path)
             assert controller.control(x) == pytest.approx(0.25)
             assert moved(env) == pytest.approx(0.001)
         assert env.f([0.5], [1]) == pytest.approx(1)
-        assert moved(ControlEnv(problem.replace(dt=0.002))) == pytest.approx(0.002)
     assert len(caught) == 1
+    with pytest.warns(UserWarning, match=CHANGED):
+        assert moved(ControlEnv(problem.replace(dt=0.002))) == pytest.approx(0.002)
     assert moved(ControlEnv(problem.replace(dynamics=dynamics))) == pytest.approx(0.002)
 
 

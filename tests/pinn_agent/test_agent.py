@@ -1,20 +1,29 @@
 """The agent's contract with its callers and with stable-baselines3."""
 
+import copy
+from contextlib import closing
+
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.callbacks import CheckpointCallback, EvalCallback, ProgressBarCallback
+from stable_baselines3.common.callbacks import (
+    BaseCallback,
+    CheckpointCallback,
+    EvalCallback,
+    ProgressBarCallback,
+)
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from ctrl_envs import ControlEnv, evaluate
+from ctrl_envs import ControlEnv, Interval, evaluate
 from pinn_agent import HJBPINN, Tuning
 from pinn_agent.training import Schedule, Stage
+from tests.support import lq, lq_gain
 
 PENDULUM = "Pendulum-CT-v0"
 ROUND, CHECK_EVERY = Tuning.walks * Tuning.batches, Tuning.check_every
@@ -184,3 +193,80 @@ def test_training_after_a_move_to_harder_starts_is_kept():
     agent.set_env(coarse())
     before = agent.value(STATES)
     assert (agent.learn(3 * FIRST_CHECK).value(STATES) != before).all()
+
+
+def test_the_habits_of_stable_baselines3(tmp_path, capsys):
+    agent = HJBPINN("MlpPolicy", coarse(), seed=0, width=16, depth=2, tensorboard_log=tmp_path)
+    agent.learn(40).save(tmp_path / "a")
+    assert_array_equal(agent.policy.predict(STATES)[0], agent.predict(STATES)[0])
+    assert_array_equal(copy.deepcopy(agent).learn(5).value(STATES), agent.learn(5).value(STATES))
+    objects = {"learning_rate": 0.0, "lr_schedule": lambda _: 0.0, "tensorboard_log": None}
+    how = {"custom_objects": objects, "force_reset": False, "print_system_info": True}
+    loaded = HJBPINN.load(tmp_path / "a", **how)
+    assert (loaded.tensorboard_log, loaded.learning_rate) == (None, agent.learning_rate)
+    assert "PyTorch" in capsys.readouterr().out
+    with pytest.raises(ValueError, match="CnnPolicy"):
+        HJBPINN("CnnPolicy", coarse())
+
+
+def test_a_round_is_a_rollout_to_callbacks():
+    events = []
+
+    class Recorder(BaseCallback):
+        def _on_rollout_start(self):
+            events.append(("start", self.model.num_timesteps))
+
+        def _on_rollout_end(self):
+            events.append(("end", self.model.num_timesteps))
+
+        def _on_step(self):
+            return True
+
+    small().learn(ROUND + 5, Recorder())
+    assert events == [("start", 0), ("end", ROUND), ("start", ROUND), ("end", ROUND + 5)]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda make: SubprocVecEnv([make], "fork"),
+        lambda make: SubprocVecEnv([make] * 2, "fork"),
+        lambda make: gym.vector.AsyncVectorEnv([make] * 2, context="fork"),
+    ],
+)
+def test_envs_in_other_processes_are_understood_or_refused(make):
+    with closing(make(lambda: coarse(mass=2, max_episode_steps=10))) as env:
+        agent = small(env).learn(5)
+        assert agent.problem.f(np.zeros((1, 2)), np.ones((1, 1)))[0, 1] == 1.5
+        assert_allclose(evaluate(agent, env, 2).durations, 0.2)
+    for inner, message in (
+        (lambda: gym.wrappers.ClipReward(coarse(), 0, 1), "ClipReward"),
+        (lambda: gym.make("Pendulum-v1"), "does not expose"),
+    ):
+        with closing(make(inner)) as env, pytest.raises((TypeError, ValueError), match=message):
+            small(env)
+
+
+@pytest.mark.parametrize("name", ["step", "reset", "f", "r"])
+def test_an_override_that_training_would_not_see_is_refused(name):
+    def override(self, *arguments, **keywords):
+        return getattr(ControlEnv, name)(self, *arguments, **keywords)
+
+    (patched := ControlEnv(PENDULUM)).__dict__[name] = lambda *_: None
+    for env in (type("Flipped", (ControlEnv,), {name: override})(PENDULUM), patched):
+        with pytest.raises(ValueError, match=f"override of {name}"):
+            small(env)
+    assert small(type("Named", (ControlEnv,), {"render": override})(PENDULUM))
+
+
+def test_beyond_an_open_edge_v_is_refused_and_a_loop_still_gets_a_control():
+    agent = small(lq(states=[Interval(-1, 1, "open")], controls=[Interval(-5, 5)])).learn()
+    assert agent.value([1.5]) == pytest.approx(lq_gain() * 1.5**2, rel=1e-3)
+    for call in (agent.value, agent.gradient, agent.residual):
+        for x in (np.array([5.0]), [[0], [-5]]):
+            with pytest.raises(ValueError, match="beyond the padded box"):
+                call(x)
+    with pytest.warns(UserWarning, match="beyond the padded box") as caught:
+        controls = [agent.control(np.array([5.0])), agent.predict([5])[0], agent.control([2])]
+    assert len(caught) == 1
+    assert_allclose(controls, -2 * lq_gain(), rtol=1e-3)

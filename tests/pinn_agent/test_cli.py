@@ -61,3 +61,31 @@ def test_mistakes_get_a_message_and_no_traceback(capsys, command, message):
         main(command.split())
     assert stop.value.code == 2
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("word", ["False", "false"])
+def test_truths_may_be_written_as_in_python(word):
+    args = parser().parse_args(["train", "Pendulum-CT-v0", "--set", f"continuous={word}"])
+    assert args.set == [("continuous", False)]
+
+
+def test_a_negative_number_is_no_option():
+    assert parser().parse_args(["film", "a", "--start", "-1", "-1e-3"]).start == [-1, -0.001]
+
+
+@pytest.mark.parametrize("command", ["export", "film"])
+def test_nothing_is_written_over_the_agent(command, tmp_path):
+    before = (agent := tmp_path / "agent.zip").read_bytes()
+    for name in ("twin.onnx", "twin.gif"):
+        (tmp_path / name).symlink_to(agent)
+    for out in ("agent.zip", "twin.onnx", "twin.gif"):
+        with pytest.raises(SystemExit):
+            main([command, "agent.zip", "--out", out])
+    assert agent.read_bytes() == before
+
+
+@pytest.mark.parametrize("saved", ["run_0.5", "run_0.5.zip"])
+def test_a_name_with_a_dot_keeps_it(saved, tmp_path):
+    (tmp_path / "agent.zip").rename(saved)
+    main(["export", "run_0.5"])
+    assert {path.name for path in tmp_path.iterdir()} == {saved, "run_0.5.onnx"}

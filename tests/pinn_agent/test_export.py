@@ -1,6 +1,9 @@
 """An exported controller, in onnxruntime, gives the agent's own answers."""
 
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import onnxruntime
@@ -13,7 +16,7 @@ from ctrl_envs import Angle, ControlEnv, Interval
 from experiments.problems import noisy
 from pinn_agent import HJBPINN
 from pinn_agent.cli import main
-from tests.support import line
+from tests.support import line, lq
 
 
 def session_of(path):
@@ -132,3 +135,70 @@ def test_from_the_command_line(pendulum, tmp_path, capsys):
     with pytest.raises(SystemExit):
         main(command)
     assert "exists" in capsys.readouterr().err
+
+
+def test_the_suffix_picks_the_format(tmp_path):
+    agent = HJBPINN(effort())
+    for name in ("controller.c", "agent.zip"):
+        with pytest.raises(ValueError, match=r"only format to export is \.onnx"):
+            agent.export(tmp_path / name)
+    assert agent.export(tmp_path / "run_0.5").name == "run_0.5.onnx"
+    assert [path.name for path in tmp_path.iterdir()] == ["run_0.5.onnx"]
+
+
+def test_a_branch_that_the_probes_never_took_is_exported_too(tmp_path):
+    def dynamics(x, u):
+        k = np.clip(3 - 2 * abs(x), 0.1, 1)
+        return np.clip(u, -k, k)
+
+    problem = lq(dynamics=dynamics, states=[Interval(-1, 1, "open")], controls=[Interval(-1, 1)])
+    agent, x = trained(problem), np.float32([[1.4], [-1.9], [0.5]])
+    (found,) = session_of(agent.export(tmp_path / "a")).run(["control"], {"state": x})
+    assert_allclose(found, agent.control(x), atol=1e-5)
+    assert_allclose(found[:2, 0], [-0.2, 0.1], atol=0.002)
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+@pytest.mark.parametrize("fault", [np.nan, np.inf])
+def test_a_bad_state_shows_in_every_output_of_its_own_row(continuous, fault, tmp_path):
+    agent = HJBPINN(ControlEnv("Pendulum-CT-v0", continuous=continuous), seed=0, width=8)
+    x = np.float32([[fault, 0], [0, fault], [1, 1]])
+    action, *others = session_of(agent.export(tmp_path / "a")).run(None, {"state": x})
+    assert np.isnan(action[:2]).all() if continuous else (action[:2] == -1).all()
+    assert all(np.isnan(output[:2]).all() and np.isfinite(output[2]).all() for output in others)
+
+
+@pytest.mark.accept
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="it was built for Python 3.11 and older")
+def test_the_oldest_runtime_gives_the_same_answers(pendulum, tmp_path):
+    site, wanted = tmp_path / "site", ["onnxruntime==1.15.0", "numpy<2"]
+    subprocess.run([sys.executable, "-m", "pip", "install", "-q", "-t", site, *wanted], check=True)
+    odd = effort(dynamics=lambda x, u: u + np.floor(3 * x) % 2 * np.tan(x) ** 1.5 * np.log1p(x) / 9)
+    agents = [pendulum, trained(odd), *(trained(make()) for make in PROBLEMS.values())]
+    for k, agent in enumerate(agents):
+        agent.export(tmp_path / str(k))
+        np.save(tmp_path / str(k), np.float32(agent.problem.sample(np.random.default_rng(0), 50)))
+    code = (
+        "import numpy as np, onnxruntime\n"
+        f"for k in range({len(agents)}):\n"
+        "    session = onnxruntime.InferenceSession(f'{k}.onnx')\n"
+        "    np.savez(str(k), *session.run(None, {'state': np.load(f'{k}.npy')}))"
+    )
+    environment = os.environ | {"PYTHONPATH": str(site)}
+    subprocess.run([sys.executable, "-S", "-c", code], cwd=tmp_path, env=environment, check=True)
+    for k in range(len(agents)):
+        now = session_of(tmp_path / f"{k}.onnx").run(
+            None, {"state": np.load(tmp_path / f"{k}.npy")}
+        )
+        for old, new in zip(np.load(tmp_path / f"{k}.npz").values(), now, strict=True):
+            assert_allclose(old, new, atol=1e-5 * abs(new).max())
+
+
+def test_a_module_with_a_norm_answers_alike_for_one_state_and_a_batch():
+    class Peaked(nn.Linear):
+        def forward(self, z):
+            return torch.linalg.vector_norm(super().forward(z), np.inf, 1)
+
+    agent, x = trained(effort(), network=seeded(Peaked(1, 4))), np.linspace(0, 1, 7)[:, None]
+    for call in (agent.value, agent.gradient):
+        assert_allclose([call(row) for row in x], call(x), atol=1e-9)
