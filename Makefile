@@ -5,22 +5,25 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # For the experiments: CLUSTER=tcp://host:port runs their jobs on Dask.
 RUNNER := $(if $(CLUSTER),--cluster "$(CLUSTER)")
 
-.PHONY: demo test lint accept compare intervals grid figures accuracy bench peers larger scaling
+.PHONY: help demo test lint accept compare intervals grid figures accuracy bench peers larger scaling
+
+help:  ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "%-10s %s\n", $$1, $$2}' Makefile
 
 demo: .venv/base  ## Train the pendulum, print its score and film it
 	$(BIN)/hjb-pinn train Pendulum-CT-v0 --out results/pendulum.zip --logdir runs
 	$(BIN)/hjb-pinn film results/pendulum.zip --start 3.14 0 --out results/pendulum.gif
 
-test: .venv/dev
+test: .venv/dev  ## The tests, in a few minutes
 	$(BIN)/python -m pytest --numprocesses 2
 
-lint: .venv/dev
+lint: .venv/dev  ## ruff, mypy, and the layers of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-accept: .venv/dev  ## The checks that are too slow for CI
+accept: .venv/dev  ## The long tests, four more seeds of the short ones, and ten-seed scores
 	$(BIN)/python -m pytest --numprocesses 2 -m accept
 	$(BIN)/python -m experiments.accuracy.scores $(RUNNER)
 

@@ -20,9 +20,7 @@ from ctrl_envs.problem import FiniteControls
 OPSET, IR_VERSION = 17, 8  # old enough for the runtimes on small devices
 OPERATORS = {"subtract": "Sub", "multiply": "Mul", "divide": "Div", "fmod": "Mod"}
 OPERATORS |= {"minimum": "Min", "maximum": "Max", "less_equal": "LessOrEqual", "matmul": "MatMul"}
-
-# A name, the shape for one state, and a dtype.
-Output = tuple[str, tuple[int, ...], type]
+Output = tuple[str, tuple[int, ...], type]  # a name, the shape for one state, and a dtype
 
 
 def export_path(path: str | os.PathLike[str]) -> Path:

@@ -65,8 +65,10 @@ def test_the_users_own_times_win_and_another_region_is_refused(name):
         load(name, states=[Interval(-1, 1, "open"), Interval(-0.9, 1, "open")])
 
 
-def test_a_run_that_format_1_stopped_early_is_finished():
-    assert not (agent := load("HJBPINN-undiscounted-1")).finished
+def test_a_run_that_format_1_stopped_early_is_finished(seed):
+    agent = load("HJBPINN-undiscounted-1")
+    assert not agent.finished
+    agent.set_random_seed(seed)
     # V' = -2√(x⁴ + x²), which integrates to this.
     assert agent.learn().value(1) == pytest.approx(-2 / 3 * (2**1.5 - 1), rel=0.01)
     assert agent.converged

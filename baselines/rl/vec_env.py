@@ -20,8 +20,8 @@ def decode(problem: Problem, actions: Array) -> Array:
     """The env's actions from the policy's, whose continuous ones are in [-1, 1]."""
     if actions.dtype.kind != "f":
         return actions
-    controls = problem.control_set
-    return controls.to_actions(controls.low + (controls.high - controls.low) * (actions + 1) / 2)
+    low, high = problem.control_set.low, problem.control_set.high
+    return np.ascontiguousarray(low + (high - low) * (actions + 1) / 2, np.float32)
 
 
 class TrainingEnv(VecEnv):

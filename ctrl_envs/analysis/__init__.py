@@ -1,4 +1,5 @@
 """What solvers learn about a problem before they begin: its peaks, scales and Riccati solution."""
 
 from .features import Features
+from .peaks import best_by
 from .survey import Survey

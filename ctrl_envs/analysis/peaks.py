@@ -1,6 +1,7 @@
-"""Finding where the reward is highest, and how sharply it falls away from there."""
+"""Finding the controls and the states at which a score is highest."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,9 @@ from ctrl_envs.problem import FiniteControls, Problem
 
 
 @fused
-def best_controls(problem: Problem, x: Array) -> tuple[Array, Array]:
-    """The controls with the highest reward rate at each state, and that rate."""
-    return problem.control_set.maximise(problem.r, problem.scales.form, x)
-
-
-def reach(problem: Problem, peaks: Array, fall: float, average: Callable[..., Array]) -> float:
-    """How far from the peaks, in half-widths of the box, the best rate has fallen by `fall`."""
-    domain, radii = problem.domain, np.append(0, np.geomspace(0.001, 1, 31))
-    ways = np.random.default_rng(0).standard_normal(peaks.shape)
-    ways *= domain.half / np.linalg.norm(ways, axis=1, keepdims=True)
-    x = domain.confine(peaks + radii[:, None, None] * ways).reshape(-1, domain.size)
-    rates = best_controls(problem, x)[1].reshape(len(radii), -1)
-    return float(radii[average(rates[0] - rates, 1) > fall].min(initial=1))
+def best_by(problem: Problem, score: Callable, x: Array, *others: Any) -> tuple[Array, Array]:
+    """The controls with the highest score(problem, x, u, *others), and that score."""
+    return problem.control_set.maximise(partial(score, problem), problem.scales.form, x, *others)
 
 
 def climb(problem: Problem, height: Callable, x: Array, u: Array, rng: Any) -> tuple[Array, ...]:

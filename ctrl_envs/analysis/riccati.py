@@ -21,7 +21,6 @@ class Riccati(NamedTuple):
     rate: float  # the reward rate at rest, which is a local maximum
     noise: float  # tr(σσᵀP)
     p: Array
-    k: Array
     fastest: float  # the rate of the closed loop's fastest mode; 0 for finite controls
     signals: Array  # for finite controls, K in units of their spacing, (m, n); otherwise (0, n)
     effort_cost: Array  # and what it costs to bring each of those back by 1
@@ -81,7 +80,7 @@ def riccati_near(problem: Problem, x: Array, u: Array) -> Riccati | None:
     control, signals = u[None] if finite else control, k[chosen] / spacing[chosen, None]
     noise = float(2 * (problem.covariance(rest, control) * p).sum()) if problem.diffusion else 0
     fastest *= not finite
-    return Riccati(rest[0], control[0], rate, noise, p, k, fastest, signals, effort_cost)
+    return Riccati(rest[0], control[0], rate, noise, p, fastest, signals, effort_cost)
 
 
 def _relaxed(function: Callable, centre: Array, spacing: Array, x: Array, u: Array) -> Array:

@@ -11,7 +11,7 @@ from ctrl_envs.common import Array
 from ctrl_envs.problem import CROSSINGS, FiniteControls, Form, Problem, Softened, speeds
 
 from .features import Features
-from .peaks import best_controls, climb, reach
+from .peaks import best_by, climb
 from .riccati import riccati_near
 
 PROBES, PEAKS = 4096, 64
@@ -60,7 +60,7 @@ class Survey:
         problem, scales, rng = self.problem, problem.scales, np.random.default_rng(0)
         # Starts come first so that they win ties: a flat reward has no peaks of its own.
         x = np.concatenate([problem.sample_starts(rng, PEAKS), problem.sample(rng, PROBES)])
-        u, rates = best_controls(problem, x)
+        u, rates = best_by(problem, Problem.r, x)
         best = np.argsort(-rates, kind="stable")[:PEAKS]
         self.peaks, u, heights = climb(problem, problem.r, x[best], u[best], rng)
         self.riccati = riccati_near(problem, self.peaks[heights.argmax()], u[heights.argmax()])
@@ -188,7 +188,12 @@ class Survey:
     def _falls_by(self, share: float, average: Callable[..., Array]) -> float:
         """How far from a peak, in half-widths, the best rate has lost this share of its lead."""
         lead = max(self._shortfall, 1e-6 * np.ptp(self.problem.scales.rates))
-        return reach(self.problem, self.peaks, share * lead, average)
+        domain, radii = self.problem.domain, np.append(0, np.geomspace(0.001, 1, 31))
+        ways = np.random.default_rng(0).standard_normal(self.peaks.shape)
+        ways *= domain.half / np.linalg.norm(ways, axis=1, keepdims=True)
+        x = domain.confine(self.peaks + radii[:, None, None] * ways).reshape(-1, domain.size)
+        rates = best_by(self.problem, Problem.r, x)[1].reshape(len(radii), -1)
+        return float(radii[average(rates[0] - rates, 1) > share * lead].min(initial=1))
 
     def _without_discount(self) -> None:
         """Make the problem well posed, or say why it cannot be."""

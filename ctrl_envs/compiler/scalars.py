@@ -13,14 +13,7 @@ add, subtract, multiply, divide, minimum, maximum, less, less_equal, equal, wher
 absolute, sqrt, floor, rint, exp, log, sin, cos, tanh, arctan, raised, fmod = (
     partial(apply, name) for name in PRIMITIVES[10:]
 )
-
-
-def negative(a: Any) -> Any:
-    return multiply(a, -1.0)
-
-
-def square(a: Any) -> Any:
-    return multiply(a, a)
+negative = partial(multiply, -1.0)
 
 
 def power(a: Any, b: Any) -> Any:
@@ -82,7 +75,7 @@ def cofactor(a: Any) -> Any:
 
 
 def hypot(a: Any, b: Any) -> Any:
-    return sqrt(add(square(a), square(b)))
+    return sqrt(add(multiply(a, a), multiply(b, b)))
 
 
 def cosh(a: Any) -> Any:
@@ -97,8 +90,10 @@ def arcsinh(a: Any) -> Any:
 
 UFUNCS: dict[str, Callable[..., Any]] = {
     **{name: partial(apply, name) for name in PRIMITIVES},
-    **{f.__name__: f for f in (negative, square, power, sign, remainder, expm1, log1p, arctan2)},
-    **{f.__name__: f for f in (hypot, cosh, arcsinh)},
+    **{f.__name__: f for f in (power, sign, remainder, expm1, log1p, arctan2, hypot, cosh)},
+    "negative": negative,
+    "square": lambda a: multiply(a, a),
+    "arcsinh": arcsinh,
     "add": plus,
     "multiply": lambda a, b: minimum(a, b) if is_boolean(a) and is_boolean(b) else multiply(a, b),
     "absolute": lambda a: a if is_boolean(a) else absolute(a),

@@ -1,11 +1,11 @@
 """The Hamiltonian r + ∇V·f + ½ tr(σσᵀ∇²V) of a control, and what the boundaries do to it."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ctrl_envs.analysis import best_by
 from ctrl_envs.common import Array, NotNegative, Record
 from ctrl_envs.compiler import fused
 from ctrl_envs.dynamics import Bridge, land
@@ -45,11 +45,9 @@ def diffusion_term(problem: Problem, x: Array, u: Array, hessian: Array | None) 
     return 0 if hessian is None else (problem.covariance(x, u) * hessian).sum((1, 2))
 
 
-@fused
 def unconstrained(problem: Problem, x: Array, p: Array, hessian: Any = None) -> Array:
     """The control that maximises that Hamiltonian."""
-    score = partial(hamiltonian, problem)
-    return problem.control_set.maximise(score, problem.scales.form, x, p, hessian)[0]
+    return best_by(problem, hamiltonian, x, p, hessian)[0]
 
 
 @fused

@@ -1,6 +1,7 @@
 """A problem as a Gymnasium env."""
 
 import sys
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -70,9 +71,7 @@ class ControlEnv(ProblemView, gym.Env[Array, Any]):
             return None
         from ctrl_envs.drawing.canvas import frame
 
-        def picture() -> Array:
-            return frame(self.problem, self.state, self._u, self._steps * self.dt)
-
+        picture = partial(frame, self.problem, self.state, self._u, self._steps * self.dt)
         if self.render_mode == "rgb_array":
             return picture()
         from ctrl_envs.drawing.window import Window

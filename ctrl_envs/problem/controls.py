@@ -29,9 +29,6 @@ class Controls:
     _breadth: Callable[[Form], int]  # the most candidates that are scored at once for each state
     _search: Callable[[Objective, int, Form], tuple[Array, Array]]
 
-    def to_actions(self, u: Array) -> Array:
-        return np.ascontiguousarray(self.encode(u), self.dtype)
-
     def maximise(self, score: Score, form: Form, x: Array, *others: Any) -> tuple[Array, Array]:
         """The best control at each state, (B, m), and its score, whose `form` in u is known."""
         size = max(CHUNK // (self._breadth(form) * (x.shape[1] + 64)), 1)

@@ -15,7 +15,7 @@ from .axes import Angle, Choices, Interval
 from .controls import control_set
 from .domain import Domain
 from .regions import Region
-from .snapshot import KEPT, NotFinite, Shapes, Snapshot, snapshot
+from .snapshot import KEPT, Shapes, Snapshot, snapshot
 
 PROBES = 4099
 MAX_AXES = 256  # of the state, and of the control: some probes take memory as the cube of this
@@ -174,11 +174,11 @@ class Equations:
         # and noise carries it farther still.
         domain, padding = self.domain, np.zeros((2, self.domain.size))
         full = max(math.sqrt(domain.size) / 2, 3 if self.diffusion else 1)
-        with suppress(NotFinite):  # all at once, which usually works
+        with suppress(ValueError):  # all at once, which usually works
             return self._try(domain.padded(full), u) if domain.open.any() else domain
         for side, axis in np.argwhere(domain.open):
             for padding[side, axis] in full * np.array(PADDINGS):
-                with suppress(NotFinite):
+                with suppress(ValueError):
                     self._try(domain.padded(padding), u)
                     break
         return domain.padded(padding)

@@ -84,7 +84,7 @@ class Snapshot:
             found = self(*points)
         if (bad := ~np.isfinite(found).all(1)).any():
             where = ", ".join(f"{k} = {a[bad][0]}" for k, a in zip("xu", points, strict=False))
-            raise NotFinite(f"{self.name} gives NaN or infinity at {where}")
+            raise ValueError(f"{self.name} gives NaN or infinity at {where}")
         return found
 
     def _as_written(self, *arrays: Array) -> Array:
@@ -104,10 +104,6 @@ class Snapshot:
         hint = ". For a noise s, (B, n), on each coordinate, return s[:, :, None] * np.eye(n)"
         text = f"{self.name} must return shape {expected} for {count} states, not {found}"
         raise ValueError(text + hint * (self.name == "diffusion"))
-
-
-class NotFinite(ValueError):
-    """A user's function gave NaN or infinity."""
 
 
 def snapshot(name: str, function: Any, shapes: Shapes, *points: Array) -> Snapshot:

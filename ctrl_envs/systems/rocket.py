@@ -37,10 +37,7 @@ class RocketCar(System):
     def rate(self, x: Any, u: Any, xp: Any) -> Any:
         return 0 * u[0] - 1
 
-    def parts(self) -> dict[str, Any]:
-        return {"target": self.distance}
-
-    def distance(self, x: Array) -> Array:
+    def target(self, x: Array) -> Array:
         return np.hypot(x[:, 0], x[:, 1]) - self.radius
 
     def draw(self, canvas: Canvas, x: Array, u: Array) -> None:

@@ -32,6 +32,7 @@ class System(Record, ABC):
     names: ClassVar[tuple[str, ...]]  # of the state's coordinates
     angles: ClassVar[tuple[int, ...]]
     edge: ClassVar[Edge] = "exit"
+    target: ClassVar[Any] = None  # or a method that is negative inside it
     high: Bounds
     low: Bounds | None = None
     start: Pairs
@@ -70,10 +71,6 @@ class System(Record, ABC):
         top = self.max_control
         return [Interval(-top, top) if self.continuous else Choices([-top, 0, top])]
 
-    def parts(self) -> dict[str, Any]:
-        """Any further arguments of the `Problem`."""
-        return {}
-
     def f(self, x: Any, u: Any) -> Any:
         """dx/dt, (B, n), from NumPy arrays or torch tensors."""
         xp = namespace(x)
@@ -102,7 +99,7 @@ class System(Record, ABC):
             duration=self.duration,
             draw=self.draw,
             names=self.names,
-            **self.parts(),
+            target=self.target,
         )
 
     def _axis(self, i: int, low: float, high: float) -> Angle | Interval:

@@ -19,7 +19,6 @@ from .perceptron import Activation, Perceptron, Pullback, sine
 FOURIER_FEATURES = 40  # for each coordinate of the state, as in the paper
 FREQUENCY = 1.0  # the spread of their first frequencies, in radians for each unit of input
 
-
 _tensor = functools.partial(torch.asarray, copy=True)
 
 

@@ -5,12 +5,11 @@ Once the maximum is taken, each residual here is linear in V and its derivatives
 envelope theorem so is its gradient.
 """
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ctrl_envs.analysis import Survey
+from ctrl_envs.analysis import Survey, best_by
 from ctrl_envs.common import Array
 from ctrl_envs.compiler import fused, rows_of, tree_map
 from ctrl_envs.control import Jet, curvature_stencil, greedy, hamiltonian, unconstrained
@@ -83,7 +82,7 @@ def boundary(survey: Survey, points: Boundary, jet: Jet, rate: float, forced: fl
     residual, by_value, by_gradient = worst * held, rho * held, -f * held[:, None]
     if problem.diffusion:
         out, across = points.normal / problem.domain.half, points.normal * problem.domain.half
-        shaken = -_most(problem, _calm, x, out) > 1e-4 * problem.scales.speed
+        shaken = -best_by(problem, _calm, x, out)[1] > 1e-4 * problem.scales.speed
         slope = (p * across).sum(1) + problem.scales.wall_penalty * points.wall
         residual, by_value = np.where(shaken, SLOPE * rate * slope, residual), by_value * ~shaken
         by_gradient = np.where(shaken[:, None], SLOPE * rate * across, by_gradient)
@@ -96,7 +95,7 @@ def boundary(survey: Survey, points: Boundary, jet: Jet, rate: float, forced: fl
         ends = points.terminal | points.ending & (trapped | (gap < residual))
         if len(rows := np.flatnonzero(ends & ~points.terminal & ~trapped & (gap < 0))):
             out = points.normal[rows] / problem.domain.half
-            ends[rows] = _most(problem, _speed, x[rows], out) > 0
+            ends[rows] = best_by(problem, _speed, x[rows], out)[1] > 0
         residual, by_value = np.where(ends, gap, residual), np.where(ends, rates, by_value)
         by_gradient[ends], held = 0, held & ~ends
     by_hessian = -problem.covariance(x, u) * held[:, None, None] if problem.diffusion else None
@@ -135,11 +134,6 @@ def _best(problem: Problem, x: Array, jet: Jet, h: float | None = None) -> tuple
     """The greedy u, which with a time h allows for the boundaries; its f; and the rest of H."""
     u = unconstrained(problem, x, *jet[1:3]) if h is None else greedy(problem, x, jet, h)[0]
     return u, problem.f(x, u), hamiltonian(problem, x, u, np.zeros(x.shape), jet.hessian)
-
-
-@fused
-def _most(problem: Problem, score: Any, x: Array, out: Array) -> Array:
-    return problem.control_set.maximise(partial(score, problem), problem.scales.form, x, out)[1]
 
 
 def _speed(problem: Problem, x: Array, u: Array, out: Array) -> Array:

@@ -16,17 +16,17 @@ PENDULUM = "Pendulum-CT-v0"
 
 
 @pytest.mark.parametrize("cls", [PPOAgent, A2CAgent])
-def test_the_cartpole_is_solved_and_training_stops_there(cls):
-    agent = cls("CartPole-CT-v0", seed=0).learn()
+def test_the_cartpole_is_solved_and_training_stops_there(cls, seed):
+    agent = cls("CartPole-CT-v0", seed=seed).learn()
     assert evaluate(agent, "CartPole-CT-v0", 20).score == 5000
     assert agent.num_timesteps < 2e6
 
 
-def test_continuous_controls_and_values_are_in_the_problems_units():
+def test_continuous_controls_and_values_are_in_the_problems_units(seed):
     problem = line(
         "saturate", reward=lambda x, u: 50 - (u[:, 0] - 12) ** 2, controls=[Interval(10, 20)]
     )
-    agent = PPOAgent(problem, seed=0, interval=0.05, entropy=0).learn(250_000)
+    agent = PPOAgent(problem, seed=seed, interval=0.05, entropy=0).learn(250_000)
     assert_allclose(agent.control([0.9, 1]), 12, atol=0.5)
     assert_allclose(agent.value([0.9, 1]), 50, rtol=0.2)
 

@@ -95,7 +95,7 @@ def test_several_choices_make_one_discrete_space():
     axes = [Choices([0, 1]), Choices([5, 6, 7])]
     controls, (u, _) = control_set(axes), maximise(lambda u: u[:, 0] - abs(u[:, 1] - 6), axes)
     assert controls.space() == gym.spaces.Discrete(6)
-    assert controls.from_actions(controls.to_actions(u), (1,)).tolist() == [[1, 6]]
+    assert controls.from_actions(controls.encode(u), (1,)).tolist() == [[1, 6]]
 
 
 def test_evaluate_matches_stepping_the_env():

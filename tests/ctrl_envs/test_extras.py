@@ -10,12 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose
+from scipy.interpolate import interp1d
 from scipy.linalg import expm
 
 from baselines import GridDP
 from ctrl_envs import ControlEnv, ControlVectorEnv, GreedyController, Interval, evaluate
 from ctrl_envs.analysis import Survey
 from experiments.problems import CASES, timed
+from pinn_agent import HJBPINN
 from tests.ctrl_envs.test_control import greedy_on
 from tests.support import Constant, line, lq, run_episode
 
@@ -46,6 +48,7 @@ def test_padding_stops_short_of_zero_and_of_what_is_undefined():
     assert box(0.5, 2) == (0.125, 2.75)
     assert box(-1, 1, reward=lambda x, u: np.sqrt(1.3 - x)) == (-2, 1.25)
     assert box(0, 1, reward=lambda x, u: np.sqrt(x)) == (0, 1.5)
+    assert box(-1, 1, reward=lambda x, u: interp1d([-3, 1.3], [0, 1])(x)) == (-2, 1.25)  # it raises
     problem = line("open")
     assert 0 < problem.sample_starts(np.random.default_rng(0), 1000).min() < 0.01
 
@@ -190,6 +193,13 @@ def test_a_thin_obstacle_cannot_be_jumped(thickness, dt):
     assert_allclose(x[:, 0], -thickness / 2, atol=1e-5)
 
 
+def test_going_round_a_thick_obstacle_is_not_taken_for_pushing_through_it():
+    goal = {"target": lambda x: np.hypot(x[:, 0] - 1.5, x[:, 1]) - 0.2, "discount_rate": 0}
+    grid = GridDP(barrier(0.5, reward=lambda x, u: -np.ones(len(x)), **goal), 81).learn()
+    assert grid.value([-0.25, 0]) == pytest.approx(-2.55, rel=0.05)  # up, along, and straight there
+    assert (report := grid.check()).ok, report
+
+
 def test_simulate_reaches_a_horizon_that_dt_does_not_divide():
     run = GreedyController(lq(horizon=1), lambda x: (0 * x[:, 0], 0 * x)).simulate([1, 0], dt=0.3)
     assert run.t == pytest.approx([0, 0.3, 0.6, 0.9, 1])
@@ -209,6 +219,7 @@ def linear(a, b):
 def test_a_rest_that_no_control_steadies_has_no_riccati_solution():
     a, b = np.array([[1, 1, 0], [-1, -1, 0], [0, 0, 0]]), np.array([[0], [1], [0]])
     assert Survey(linear(a, b)).riccati is None
+    assert HJBPINN(linear(a, b), seed=0).learn(40).num_timesteps == 40
 
 
 @given(arrays(int, (3, 4), elements=st.integers(-1, 1), fill=st.nothing()))

@@ -55,6 +55,7 @@ def test_a_job_scores_on_the_tasks_own_scale():
     assert (result["score"], result["steps"]) == (pytest.approx(expected), 40 * 40 * 3)
 
 
+@pytest.mark.accept
 def test_the_command_runs_every_agent(tmp_path, monkeypatch):
     monkeypatch.setitem(compare.PLANS, "quick", compare.Plan("Tiny", 1, 10_000, 1, False, 10))
     compare.main(["--tasks", PENDULUM, "--out", str(tmp_path)])

@@ -1,6 +1,5 @@
 """The larger tasks' benchmark: how it judges, and that its peers are what they claim to be."""
 
-import itertools
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,10 +7,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ctrl_envs import evaluate
+from ctrl_envs.scoring.rollout import rollout
 from experiments.accuracy.larger import __main__ as command
 from experiments.accuracy.larger import jobs, optimum
 from experiments.accuracy.larger.guesses import Plan, bent_lines, near_misses, straight_lines
 from experiments.accuracy.larger.lqr import SaturatedLQR
+from experiments.accuracy.larger.optimiser import Optimiser
+from experiments.accuracy.larger.shooting import Shooting
 from experiments.problems.larger import NAMES, Variant, shortfall
 from experiments.runner.pool import Outcome
 
@@ -164,10 +166,6 @@ def test_the_command_writes_its_table_and_then_fails_on_a_miss(
 @pytest.mark.accept
 @pytest.mark.parametrize("name", NAMES)
 def test_the_kept_optimum_is_that_of_the_envs_own_steps(name):
-    pytest.importorskip("casadi")
-    from experiments.accuracy.larger.optimiser import Optimiser
-    from experiments.accuracy.larger.shooting import Shooting
-
     variant, count = Variant(name), 4
     problem, starts = variant.problem, variant.starts[:count]
     every_step = Shooting(variant.system, problem.dt * np.arange(problem.steps + 1), warm=True)
@@ -177,11 +175,13 @@ def test_the_kept_optimum_is_that_of_the_envs_own_steps(name):
     assert abs(gap) < 0.003
 
     # With no feedback the rounding errors grow, so LQR takes over once the hard part is done.
-    lqr, steps = SaturatedLQR(variant.system), itertools.count()
+    lqr = SaturatedLQR(variant.system)
 
-    def replay(x, dt):
-        k = next(steps)
-        return np.array([plan.u[k] for plan in plans]) if k * dt < 1.8 else lqr.predict(x)[0]
+    def replay(x, t):
+        planned = np.array([plan.u[round(t / problem.dt)] for plan in plans])
+        return planned if t < 1.8 else lqr.predict(x)[0]
 
-    played = rollout(problem, replay, starts, problem.dt, problem.steps).discounted_returns
+    steps, rng = range(problem.steps), np.random.default_rng(0)
+    *_, (_, runs) = rollout(problem, replay, starts, problem.dt, steps, rng)
+    played = runs.totals[:, 2]
     assert abs(shortfall(played, values, variant.top)) < 0.003

@@ -71,7 +71,7 @@ def test_a_screen_alone_is_no_arrival(monkeypatch):
     def evaluate(agent, env, episodes, seed):
         """Perfect at once on the screen, and in the real env only at the third try."""
         steps.append(env.unwrapped.dt)
-        result = real_evaluate(agent, env.unwrapped.problem.cut_short(1), 1, seed)
+        result = real_evaluate(agent, env.unwrapped.problem.lasting(1), 1, seed)
         result.returns[:] = 5 * (steps[-1] > 0.001 or steps.count(0.001) == 3)
         return result
 

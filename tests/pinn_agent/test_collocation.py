@@ -116,11 +116,12 @@ def test_the_boundary_is_sampled_on_every_face_but_the_periodic():
     assert_array_equal((points.x * points.normal).sum(1), abs(points.normal) @ problem.domain.high)
 
 
-@pytest.mark.parametrize("epsilon", [0.1, 0.01])
+@pytest.mark.parametrize("epsilon", [0.1, pytest.param(0.01, marks=pytest.mark.accept)])
 @pytest.mark.parametrize("method", [{}, {"method": "collocation", "iterations": 50}])
-def test_a_fixed_epsilon_gives_the_viscous_solution(method, epsilon):
+def test_a_fixed_epsilon_gives_the_viscous_solution(method, epsilon, seed):
     case = CASES["two_exits"](epsilon)
-    assert case.error(HJBPINN(case.problem, epsilon=epsilon, seed=0, **method).learn().value) < 0.01
+    agent = HJBPINN(case.problem, epsilon=epsilon, seed=seed, **method).learn()
+    assert case.error(agent.value) < 0.01
 
 
 def test_the_viscous_solution_is_the_published_one():
@@ -132,14 +133,15 @@ def test_the_viscous_solution_is_the_published_one():
         assert_allclose(CASES["two_exits"](epsilon).value(np.array([[0.1], [0.5]])), row, atol=1e-6)
 
 
-def test_each_kind_of_edge_selects_its_solution():
+@pytest.mark.accept
+def test_each_kind_of_edge_selects_its_solution(seed):
     terminal = line("terminal", reward=lambda x, u: 0 * x - 1)
     for case in (
         CASES["binding_wall"](),
         Case(terminal, lambda x: np.exp(-np.minimum(x, 1 - x))[:, 0] - 1),
     ):
         agent = HJBPINN(
-            case.problem, method="collocation", seed=0, iterations=100, samples=4000
+            case.problem, method="collocation", seed=seed, iterations=100, samples=4000
         ).learn()
         assert case.error(agent.value) < 0.05
 
@@ -174,15 +176,15 @@ def test_a_resumed_run_is_the_unbroken_run_and_tensorboard_shows_it(tmp_path):
 @pytest.mark.parametrize(
     "method", [{}, {"method": "collocation", "iterations": 30, "samples": 2000}]
 )
-def test_a_users_module_trains_and_is_asked_for_on_loading(method, tmp_path):
+def test_a_users_module_trains_and_is_asked_for_on_loading(method, tmp_path, seed):
     with torch.random.fork_rng():
         torch.manual_seed(0)
         module = torch.nn.Sequential(
             torch.nn.Linear(2, 24), torch.nn.Tanh(), torch.nn.Linear(24, 1)
         )
     case, before = CASES["ring"](), module[0].weight.clone()
-    agent = HJBPINN(case.problem, seed=0, network=module, learning_rate=0.01, **method).learn(1000)
-    assert case.errors(agent)["mean"] < 0.03
+    agent = HJBPINN(case.problem, seed=seed, network=module, learning_rate=0.01, **method)
+    assert case.errors(agent.learn(1000))["mean"] < 0.03
     assert torch.equal(module[0].weight, before)
     agent.save(tmp_path / "a")
     with pytest.raises(ValueError, match="pass it again as network="):
@@ -192,9 +194,9 @@ def test_a_users_module_trains_and_is_asked_for_on_loading(method, tmp_path):
         HJBPINN(PENDULUM, network=module, **method)
 
 
-def test_fourier_features_work_with_the_default_method():
+def test_fourier_features_work_with_the_default_method(seed):
     case = CASES["ring"]()
-    assert case.error(HJBPINN(case.problem, seed=0, network="fourier").learn(2000).value) < 0.05
+    assert case.error(HJBPINN(case.problem, seed=seed, network="fourier").learn(2000).value) < 0.05
 
 
 @pytest.mark.parametrize(

@@ -170,6 +170,7 @@ def test_a_bad_state_shows_in_every_output_of_its_own_row(continuous, fault, tmp
 
 @pytest.mark.accept
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="it was built for Python 3.11 and older")
+@pytest.mark.parametrize("seed", [0])
 def test_the_oldest_runtime_gives_the_same_answers(pendulum, tmp_path):
     site, wanted = tmp_path / "site", ["onnxruntime==1.15.0", "numpy<2"]
     subprocess.run([sys.executable, "-m", "pip", "install", "-q", "-t", site, *wanted], check=True)

@@ -13,41 +13,42 @@ from experiments.problems import CASES, GROUPS, Case
 from experiments.problems.awkward import GAIN, slow_lq
 from experiments.problems.larger import NAMES, Variant
 from experiments.problems.noisy import noisy_lqr
-from pinn_agent import HJBPINN
+from pinn_agent import HJBPINN, Tuning
+from tests.pinn_agent.test_agent import ROUND
 from tests.support import line
 
-SLOW = pytest.mark.accept  # `make accuracy` runs every known case, on more seeds
+SLOW = pytest.mark.accept
+UNAIDED = Tuning(prior=False)  # on a linear-quadratic problem, the prior leaves nothing to learn
 
 
-def solved(case, seed=0):
-    agent = HJBPINN(case.problem, seed=seed).learn()
+def solved(case, seed):
+    agent = HJBPINN(case.problem, seed=seed, tuning=UNAIDED).learn()
     assert agent.converged
     return agent
 
 
-@pytest.mark.parametrize(
-    ("group", "name"),
-    [
-        *(("textbook", case.__name__) for case in GROUPS["textbook"]),
-        *(("awkward", name) for name in ("odd_units", "stiff_motor")),
-        pytest.param("timed", "finite_horizon", marks=SLOW),
-        *(pytest.param("timed", name, marks=SLOW) for name in ("circle", "speed_gradient")),
-        pytest.param("awkward", "open_edges", marks=SLOW),
-        *(("noisy", name) for name in ("noisy_lqr", "noisy_exit")),
-        *(pytest.param("noisy", name, marks=SLOW) for name in ("shaky_hand", "reflected")),
-    ],
-)
-def test_known_solutions(group, name):
-    case = CASES[name]()
-    agent = solved(case)
-    errors = case.errors(agent)
+def assert_within_limits(case, name, agent):
+    (group,) = (group for group, cases in GROUPS.items() if CASES[name] in cases)
+    errors, starts = case.errors(agent), case.problem.sample_starts(np.random.default_rng(0), 16)
     assert all(errors.get(kind, 0) <= limit for kind, limit in LIMITS[group].items()), errors
-    assert (
-        report := agent.check(case.value, case.problem.sample_starts(np.random.default_rng(0), 16))
-    ).ok, report
+    assert (report := agent.check(case.value, starts)).ok, report
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=SLOW) for seed in range(1, 10))])
+# `make accuracy` runs every known case.
+@pytest.mark.parametrize("name", ["two_exits", "binding_wall", "ring", "scalar_lqr", "noisy_exit"])
+def test_known_solutions_are_learned(name, seed):
+    assert_within_limits(case := CASES[name](), name, solved(case, seed))
+
+
+@pytest.mark.parametrize(
+    "name", ["double_integrator", "converse", "odd_units", "stiff_motor", "open_edges", "noisy_lqr"]
+)
+def test_where_v_is_a_quadratic_the_prior_gives_it_in_one_round(name):
+    agent = HJBPINN((case := CASES[name]()).problem, seed=0).learn()
+    assert (agent.converged, agent.num_timesteps) == (True, ROUND)
+    assert_within_limits(case, name, agent)
+
+
 def test_scalar_lq_finds_the_stable_root(seed):
     agent = solved(slow_lq(), seed)
     assert agent.value([1, 2, 3]) == pytest.approx(-GAIN * np.array([1, 4, 4]), rel=0.01)
@@ -55,10 +56,15 @@ def test_scalar_lq_finds_the_stable_root(seed):
 
 
 @pytest.mark.parametrize(
-    "size", [2, 10, pytest.param(20, marks=SLOW), pytest.param(50, marks=SLOW)]
+    ("solver", "size"),
+    [
+        (scaling.DEFAULT, 10),
+        pytest.param(scaling.DEFAULT, 50, marks=SLOW),
+        pytest.param(scaling.UNAIDED, 2, marks=SLOW),
+    ],
 )
-def test_chains_of_springs(size):
-    result = scaling.solve(scaling.DEFAULT, size)
+def test_chains_of_springs(solver, size):
+    result = scaling.solve(solver, size)
     assert -1e-3 < result["cost"] < 0.01
     assert result["value"] < 0.01
 
@@ -67,21 +73,21 @@ def test_the_grid_is_refused_on_a_long_chain():
     assert "GB" in scaling.solve(scaling.GRID, 20)["refusal"]
 
 
-def test_the_network_alone_finds_the_constant_that_noise_adds():
+def test_the_network_alone_finds_the_constant_that_noise_adds(seed):
     case = noisy_lqr(1)
-    assert case.error(solved(case).value) < 0.01
+    assert case.error(solved(case, seed).value) < 0.01
 
 
-def test_algorithm_1_accounts_for_noise():
+def test_algorithm_1_accounts_for_noise(seed):
     case = noisy_lqr(1)
     settings = {"iterations": 15, "epsilon": 0, "width": 32, "learning_rate": 2e-3}
-    agent = HJBPINN(case.problem, method="collocation", seed=0, **settings).learn()
+    agent = HJBPINN(case.problem, method="collocation", seed=seed, **settings).learn()
     assert agent.value([0]) == pytest.approx(case.value(np.zeros((1, 1))), rel=0.05)
 
 
 @SLOW
-def test_mertons_problem():
-    agent = solved(CASES["merton"]())
+def test_mertons_problem(seed):
+    agent = solved(CASES["merton"](), seed)
     assert agent.value([1]) == pytest.approx(-625, rel=0.02)
     assert agent.control([1]) == pytest.approx([0.04, 0.5], rel=0.02)
     assert (report := agent.check()).ok, report
@@ -94,19 +100,20 @@ def test_the_larger_tasks_end_at_their_goals(name):
     assert np.mean(variant.score(HJBPINN(variant.env, seed=0).learn())["arrived"]) >= 0.95
 
 
-def test_a_quadrotor_soon_hovers():
+def test_a_quadrotor_soon_hovers(seed):
     variant = Variant("PlanarQuadrotor-CT-v0:bounded", episodes=20)
-    assert np.mean(variant.score(HJBPINN(variant.env, seed=0).learn(2000))["arrived"]) >= 0.8
+    assert np.mean(variant.score(HJBPINN(variant.env, seed=seed).learn(2000))["arrived"]) >= 0.8
 
 
-def test_a_cost_in_torch_with_a_coarse_control_interval():
+@SLOW
+def test_a_cost_in_torch_with_a_coarse_control_interval(seed):
     case = slow_lq(
         dynamics=lambda x, u: np.interp(x, [-2, 2], [-2, 2]) + u,
         reward=None,
         cost=lambda x, u: torch.sum(x**2 + u**2, dim=1),
         dt=0.05,
     )
-    agent = solved(case)
+    agent = solved(case, seed)
     assert agent.value(np.linspace(-1, 1, 5))[[0, 4]] == pytest.approx(GAIN, rel=0.01)
     assert agent.gradient([1]) == pytest.approx(2 * GAIN, rel=0.01)
     assert abs(agent.simulate([2], duration=10).x[-1]) < 0.01
@@ -115,13 +122,15 @@ def test_a_cost_in_torch_with_a_coarse_control_interval():
 
 
 @pytest.mark.parametrize("rho", [0, pytest.param(1e-4, marks=SLOW)])
-def test_scalar_lq_with_no_discount_to_speak_of(rho):
-    assert solved(slow_lq(discount_rate=rho)).value([1]) == pytest.approx(-1 - 2**0.5, rel=0.01)
+def test_scalar_lq_with_no_discount_to_speak_of(rho, seed):
+    agent = solved(slow_lq(discount_rate=rho), seed)
+    assert agent.value([1]) == pytest.approx(-1 - 2**0.5, rel=0.01)
 
 
-def test_states_that_cannot_stay_inside_are_reported():
+@SLOW
+def test_states_that_cannot_stay_inside_are_reported(seed):
     case = CASES["weak_control"]()
-    agent = solved(case)
+    agent = solved(case, seed)
     report = agent.check()
     assert report.ok
     assert "cannot stay inside" in str(report)
@@ -129,28 +138,36 @@ def test_states_that_cannot_stay_inside_are_reported():
     assert case.error(agent.value) < 0.01
 
 
-def test_a_narrow_well_is_found():
-    assert solved(CASES["narrow_well"]()).value([1.05]) == pytest.approx(-0.7869, rel=0.01)
+@SLOW
+def test_a_narrow_well_is_found(seed):
+    assert solved(CASES["narrow_well"](), seed).value([1.05]) == pytest.approx(-0.7869, rel=0.01)
 
 
-def test_between_two_goals_the_agent_picks_a_side():
-    agent = solved(CASES["two_goals"]())
+@SLOW
+def test_between_two_goals_the_agent_picks_a_side(seed):
+    agent = solved(CASES["two_goals"](), seed)
     assert agent.value([0]) == pytest.approx(-0.3679, rel=0.03)
     assert abs(agent.simulate([0]).x[-1]) == pytest.approx(1, abs=0.03)
 
 
-def test_saving_under_a_borrowing_limit():
-    agent = solved(CASES["saving"]())
+@SLOW
+def test_saving_under_a_borrowing_limit(seed):
+    agent = solved(CASES["saving"](), seed)
     assert agent.control([0, 6.137])[:, 0] == pytest.approx([1, 2], rel=0.01)
     assert agent.value([0, 6.137]) == pytest.approx([0, 3.863], abs=0.039)
     assert "the wall binds at x[0] = 0" in str(agent.check(starts=[3, 6]))
 
 
-@pytest.mark.parametrize("solver", [GridDP, lambda problem: HJBPINN(problem, seed=0)])
-def test_the_rocket_car_is_nearly_as_quick_as_it_can_be(solver):
-    case = CASES["rocket_car"]()
-    agent = solver(case.problem).learn()
-    runs = evaluate(agent, "RocketCar-CT-v0", 500)
+def test_the_rocket_car_is_nearly_as_quick_as_it_can_be(seed):
+    assert_nearly_quickest(HJBPINN("RocketCar-CT-v0", seed=seed).learn())
+
+
+def test_so_it_is_on_a_grid():
+    assert_nearly_quickest(GridDP("RocketCar-CT-v0").learn())
+
+
+def assert_nearly_quickest(agent):
+    case, runs = CASES["rocket_car"](), evaluate(agent, "RocketCar-CT-v0", 500)
     assert case.errors(agent)["mean"] < 0.02
     assert 1 <= runs.durations.mean() / -case.value(runs.starts).mean() < 1.03
 
@@ -158,25 +175,27 @@ def test_the_rocket_car_is_nearly_as_quick_as_it_can_be(solver):
 def test_learning_says_when_it_has_not_converged():
     with pytest.warns(RuntimeWarning, match="stopped before the end"):
         assert not HJBPINN(line(), seed=0).learn(10).converged
+    hopeless = {"learning_rate": 1e-12, "width": 2, "tuning": Tuning(attempts=1)}
     with pytest.warns(RuntimeWarning, match="differs from the returns"):
-        agent = HJBPINN(CASES["ring"]().problem, seed=0, learning_rate=1e-12, width=2).learn()
+        agent = HJBPINN(CASES["ring"]().problem, seed=0, **hopeless).learn()
     assert agent.finished
     assert not agent.converged
     assert not agent.check().ok
 
 
-def test_a_terminal_edge_is_worth_its_payout():
+@SLOW
+def test_a_terminal_edge_is_worth_its_payout(seed):
     problem = line("terminal", reward=lambda x, u: 0 * x - 1)
     case = Case(problem, lambda x: np.exp(-np.minimum(x, 1 - x))[:, 0] - 1)
-    assert case.error(HJBPINN(problem, seed=0).learn().value) < 0.03
+    assert case.error(HJBPINN(problem, seed=seed).learn().value) < 0.03
 
 
 def test_the_pendulum_reaches_its_score_at_any_control_interval(pendulum):
     assert pendulum.finished
     assert pendulum.epsilon == 0
-    fine = evaluate(pendulum, "Pendulum-CT-v0", 1000)
-    coarse = evaluate(pendulum, gym.make("Pendulum-CT-v0", dt=0.01), 1000)
-    assert fine.score >= 3900
+    fine = evaluate(pendulum, "Pendulum-CT-v0")
+    coarse = evaluate(pendulum, gym.make("Pendulum-CT-v0", dt=0.01))
+    assert fine.score >= 3950
     assert coarse.returns.mean() == pytest.approx(fine.returns.mean(), rel=0.03)
 
 
@@ -185,19 +204,19 @@ def test_the_pendulum_swings_up_from_rest(pendulum, start):
     assert abs(pendulum.simulate(start, dt=0.005).x[-1, 0]) < 0.2
 
 
-def test_the_cartpole_never_falls():
-    assert evaluate(HJBPINN("CartPole-CT-v0", seed=0).learn(), "CartPole-CT-v0").score == 5000
+def test_the_cartpole_never_falls(seed):
+    assert evaluate(HJBPINN("CartPole-CT-v0", seed=seed).learn(), "CartPole-CT-v0").score == 5000
 
 
+@SLOW
 @pytest.mark.parametrize(
-    ("task", "least"),
-    [pytest.param("CartPoleSwingUp-CT-v0", 2950, marks=SLOW), ("Acrobot-CT-v0", 4000)],
+    ("task", "least"), [("CartPoleSwingUp-CT-v0", 2950), ("Acrobot-CT-v0", 4000)]
 )
-def test_the_swing_ups(task, least):
-    assert evaluate(HJBPINN(task, seed=0).learn(), task).score >= least
+def test_the_swing_ups(task, least, seed):
+    assert evaluate(HJBPINN(task, seed=seed).learn(), task).score >= least
 
 
-@pytest.mark.accept
+@SLOW
 @pytest.mark.parametrize(
     ("task", "least"),
     [("Pendulum-CT-v0", 3900), ("CartPoleSwingUp-CT-v0", 2950), ("Acrobot-CT-v0", 4000)],
@@ -207,8 +226,9 @@ def test_continuous_controls(task, least):
     assert evaluate(HJBPINN(env, seed=0).learn(), env).score >= least
 
 
-@pytest.mark.parametrize("rho", [0.001, pytest.param(0.01, marks=pytest.mark.accept)])
-def test_minimum_time_with_hardly_any_discount(rho):
+@SLOW
+@pytest.mark.parametrize("rho", [0.001, 0.01])
+def test_minimum_time_with_hardly_any_discount(rho, seed):
     problem = line(
         reward=lambda x, u: 0 * x - 1,
         states=[Interval(-1, 1, "exit")],
@@ -216,12 +236,12 @@ def test_minimum_time_with_hardly_any_discount(rho):
         discount_rate=rho,
     )
     case = Case(problem, lambda x: np.expm1(-rho * (1 - abs(x[:, 0]))) / rho)
-    assert case.error(HJBPINN(problem, seed=0).learn().value) < 0.03
+    assert case.error(HJBPINN(problem, seed=seed).learn().value) < 0.03
 
 
 @SLOW
-def test_the_pendulum_with_hardly_any_discount():
+def test_the_pendulum_with_hardly_any_discount(seed):
     env = gym.make("Pendulum-CT-v0", discount_rate=0.01, dt=0.01)
-    agent = HJBPINN(env, seed=0).learn()
+    agent = HJBPINN(env, seed=seed).learn()
     assert evaluate(agent, env).returns.mean() > 3.8
     assert agent.value([0, 0]) == pytest.approx(100, rel=0.03)  # 1/ρ magnifies a steady offset

@@ -1,7 +1,7 @@
 """The problems that the files beside this one were saved from. Neither may ever change.
 
-`HJBPINN-open-1.zip` is that agent on `PROBLEMS["open"]`, as written by the release of format 1.
-The `.json` of the same name holds what that release answered after loading it.
+`HJBPINN-open-1.zip` is that agent on `PROBLEMS["open"]`, as written by the code of format 1.
+The `.json` of the same name holds what that code answered after loading it.
 """
 
 import numpy as np

@@ -1,3 +1,0 @@
-from pinn_agent.cli import main
-
-main()
