@@ -61,7 +61,7 @@ class GridDP(GreedyController):
         # Noise smooths V and makes each transition several, which only a line can well afford.
         sparser = self.problem.diffusion and self.problem.domain.size > 1
         detail = self.survey.refinement**-0.5 * (0.4 if sparser else 1)
-        self.mesh = Mesh(self.problem.domain, nodes, detail)
+        self.mesh = Mesh(self.problem.domain, nodes, detail, self.problem.obstacle)
         self.tolerance = None if tolerance is None else positive("tolerance", tolerance)
         if control_points is None:
             # The error falls with the square of this count, so a root keeps pace with the grid.

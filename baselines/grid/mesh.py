@@ -7,13 +7,15 @@ import numpy as np
 
 from baselines.grid.kernels import locate
 from ctrl_envs.common import Array, whole
-from ctrl_envs.problem import Domain
+from ctrl_envs.problem import Domain, Region
 
 
 class Mesh:
     """Nodes are numbered in C order. An angle has no node at +π, which is the one at -π."""
 
-    def __init__(self, domain: Domain, nodes: Any = None, detail: float = 1) -> None:
+    def __init__(
+        self, domain: Domain, nodes: Any = None, detail: float = 1, obstacle: Region | None = None
+    ) -> None:
         """`detail` multiplies the default number of nodes on each axis, within a million in all."""
         n = domain.size
         if nodes is None:
@@ -25,6 +27,9 @@ class Mesh:
         self.shape = tuple(whole("nodes", c, 2) for c in (nodes if np.ndim(nodes) else [nodes] * n))
         self.domain, self.size = domain, math.prod(self.shape)
         self.spacing = (domain.high - domain.low) / (np.array(self.shape, float) - ~domain.periodic)
+        self.diagonal = float(np.linalg.norm(self.spacing / domain.half))  # of a cell
+        # Within a thicker one, the nodes by each face take their values from that side.
+        self.screen = obstacle if obstacle and obstacle.thickness < 2 * self.diagonal else None
 
     def states(self, nodes: Array) -> Array:
         """The states of some nodes, (B, n)."""
@@ -38,7 +43,18 @@ class Mesh:
         vertices, weights = np.empty(shape, np.uint32), np.empty(shape)
         z = np.ascontiguousarray((x - self.domain.low) / self.spacing)
         locate(z, np.array(self.shape), self.domain.periodic, vertices, weights)
+        if self.screen and len(x) and (near := self.screen.distance(x)[0] < self.diagonal).any():
+            weights[near] = self._in_sight(self.screen, x[near], vertices[near], weights[near])
         return vertices, weights
+
+    def _in_sight(self, screen: Region, x: Array, vertices: Array, weights: Array) -> Array:
+        """The weights less those of vertices behind the obstacle, or V would leak through it."""
+        x = x.repeat(vertices.shape[1], 0)
+        nodes = x + self.domain.between(x, self.states(vertices.ravel()))
+        clear = screen.entry(nodes, x, corners=True) > 1 - 1e-6  # x may be on its surface
+        seen = (weights + 1e-12) * clear.reshape(weights.shape)
+        total = seen.sum(1, keepdims=True)
+        return np.divide(seen, total, out=weights, where=total > 0)
 
     def interpolate(self, values: Array, x: Array) -> tuple[Array, Array]:
         """The value at x, and its gradient by differences over a cell to either side.

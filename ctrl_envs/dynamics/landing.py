@@ -115,7 +115,8 @@ def _onto(domain: Domain, marked: Array, x: Array) -> Array:
 
 def _deflect(obstacle: Region, x: Array, free: Array, y: Array, bridge: Bridge | None) -> tuple:
     """Where the obstacle leaves moves that the box would leave at y, and how far it pushes them."""
-    domain, entry = obstacle.domain, obstacle.entry(x, free)
+    # A controller would find any corner that goes unseen, and a shorter move be charged for it.
+    domain, entry = obstacle.domain, obstacle.entry(x, free, corners=True)
     slid = where_needed(entry <= 1, partial(_slide, obstacle), x, free - x, entry, otherwise=y)
     depth = np.linalg.norm(domain.between(y, slid) / domain.half, axis=1)
     if bridge:  # which is reflected by as much again as it strays beyond the straight line

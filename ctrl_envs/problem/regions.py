@@ -61,23 +61,33 @@ class Region:
             x = self.domain.confine(x - move * self.domain.half)
         return x
 
-    def entry(self, x: Array, y: Array) -> Array:
+    def entry(self, x: Array, y: Array, corners: bool = False) -> Array:
         """The share of each straight move from x to y that comes before the set, or else 2.
 
         A thin set could lie between two looks, so they are repeated ever more closely: before the
-        first that is inside, or else about the nearest.
+        first that is inside, or else about the nearest. `corners` are thinner than any spacing.
         """
-        ticks, start, width = np.linspace(0, 1, LOOKS + 1)[:, None], np.zeros(len(x)), 1.0
-        coarseness = max(2 * self.stride / LOOKS / self.thickness, 1)
+
+        def look(shares: Array) -> Array:
+            path = self.domain.confine((x + shares[..., None] * (y - x)).reshape(-1, x.shape[1]))
+            return self(path).reshape(len(shares), len(x))
+
+        ticks, start, gap = np.arange(LOOKS + 1.0)[:, None], np.zeros(len(x)), 1 / LOOKS
+        coarseness = max((8 if corners else 2) * self.stride / LOOKS / self.thickness, 1)
         for zoom in range(math.ceil(math.log(coarseness, LOOKS / 2)), -1, -1):
-            along = start + width * ticks
-            path = self.domain.confine((x + along[..., None] * (y - x)).reshape(-1, x.shape[1]))
-            levels = self(path).reshape(LOOKS + 1, len(x))
+            levels = look(along := start + gap * ticks)
+            nearest = pick(-np.maximum(levels, 0), along[..., None])[:, 0]
             if zoom:
-                nearest = pick(-np.maximum(levels, 0), along[..., None])[:, 0]
-                width *= 2 / LOOKS
-                start = (nearest - width / 2).clip(0, 1 - width)
-        before, after = levels[:-1], levels[1:]
+                start, gap = (nearest - gap).clip(0, 1 - 2 * gap), 2 * gap / LOOKS
+        before, after, left = levels[:-1], levels[1:], along[:-1]
         crosses = (before > 0) & (after <= 0)
-        shares = along[:-1] + width / LOOKS * before / np.where(crosses, before - after, 1)
-        return np.where(levels[0] <= 0, start, np.where(crosses, shares, 2.0).min(0))
+        share = np.where(crosses, left + gap * before / np.where(crosses, before - after, 1), 2.0)
+        share = np.where(levels[0] <= 0, start, share.min(0))
+        if not corners:
+            return share
+        # At one, the level falls and rises in straight lines, which meet at the deepest point.
+        a, b, c, d = look(nearest + gap * np.array([[-2], [-1], [1], [2]]))
+        fall, rise = np.maximum(a - b, 1e-150), np.maximum(d - c, 0)
+        tip = (nearest + gap * ((b - c - fall + rise) / (fall + rise)).clip(-1, 1)).clip(0, 1)
+        met = (nearest + gap * (b / fall - 1)).clip(0, tip)
+        return np.where(look(tip[None])[0] < 0, np.minimum(met, share), share)

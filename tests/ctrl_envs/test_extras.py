@@ -193,10 +193,22 @@ def test_a_thin_obstacle_cannot_be_jumped(thickness, dt):
     assert_allclose(x[:, 0], -thickness / 2, atol=1e-5)
 
 
-def test_going_round_a_thick_obstacle_is_not_taken_for_pushing_through_it():
+@pytest.mark.parametrize("thickness", [0.5, 0.002])
+def test_a_move_that_clips_a_corner_meets_the_obstacle_there(thickness):
+    obstacle, rng = barrier(thickness).obstacle, np.random.default_rng(0)
+    angle, share = rng.uniform(0.2, 1.37, 500), rng.uniform(0.05, 0.9, 500)
+    move = 0.12 * np.column_stack([np.cos(angle), np.sin(angle)])
+    for below, expected in ((1e-5, share), (-1e-5, 2)):
+        x = [-thickness / 2, 1 - below] - share[:, None] * move
+        assert_allclose(obstacle.entry(x, x + move, corners=True), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("thickness", [0.5, 0.002])
+def test_going_round_an_obstacle_is_not_taken_for_pushing_through_it(thickness):
     goal = {"target": lambda x: np.hypot(x[:, 0] - 1.5, x[:, 1]) - 0.2, "discount_rate": 0}
-    grid = GridDP(barrier(0.5, reward=lambda x, u: -np.ones(len(x)), **goal), 81).learn()
-    assert grid.value([-0.25, 0]) == pytest.approx(-2.55, rel=0.05)  # up, along, and straight there
+    grid = GridDP(barrier(thickness, reward=lambda x, u: -np.ones(len(x)), **goal), 60).learn()
+    assert grid.value([-0.25, 0]) == pytest.approx(-2.3 - thickness / 2, rel=0.05)  # up, then east
+    assert grid.simulate([-0.25, 0], 5).t[-1] == pytest.approx(2.3 + thickness / 2, rel=0.05)
     assert (report := grid.check()).ok, report
 
 
