@@ -63,7 +63,7 @@ def land(problem: Problem, x: Array, free: Array, bridge: Bridge | None = None) 
             grazed = (gap.least <= 0) & (entry > 1)
             entry = np.where(grazed, gap.when, entry)
         share, ended = np.minimum(entry, 1), entry <= 1
-    near = bridge or domain.terminal.any() or some(domain.at_edge(free))
+    near = bridge or domain.terminal.any() or some(domain.beyond(free, by=0))
     if ending := near and domain.endings.any():
         gaps = _from_faces(domain, domain.endings, x, free, bridge)
         touches = np.minimum(gaps.before, least := gaps.least) <= 0

@@ -99,18 +99,10 @@ class Domain:
     def _wrap(self, x: Array) -> Array:
         return np.where(self.periodic, x - math.tau * np.rint(x / math.tau), x)
 
-    def at_edge(self, x: Array) -> Array:
-        """Whether each state is on an edge or beyond it."""
-        return np.logical_or.reduce((x <= self._limits[0]) | (x >= self._limits[1]), -1)
-
-    def beyond(self, x: Array, ends: Any = True) -> Any:
-        """Whether each state has passed one of the faces marked in `ends`, a (2, n) mask."""
+    def beyond(self, x: Array, ends: Any = True, by: float = ROUNDING) -> Any:
+        """Whether each state is at least `by` half-widths past a face marked in `ends`, (2, n)."""
         marked = np.broadcast_to(ends & ~self.periodic, self.box.shape)[:, None]
-        return ((self.clearance(x) < -ROUNDING * self.half) & marked).any((0, 2))
-
-    def touching(self, x: Array, ends: Array) -> Array:
-        """Whether each state is on one of the faces marked in `ends`."""
-        return ((self.clearance(x) == 0) & ends[:, None]).any((0, 2))
+        return ((self.clearance(x) <= -by * self.half) & marked).any((0, 2))
 
     def clearance(self, x: Array) -> Array:
         """Distances to the low and high ends, (2, B, n): negative outside, infinite for angles."""

@@ -112,7 +112,7 @@ class Equations:
 
     def is_over(self, x: Array) -> Array:
         """Whether each state is on a terminal edge or in the target."""
-        over = self.domain.touching(x, self.domain.terminal)
+        over = self.domain.beyond(x, self.domain.terminal, by=0)
         return over | (self.target(x) <= 0) if self.target else over
 
     def is_taken(self, x: Array) -> Array:

@@ -40,7 +40,7 @@ def slow_speeds(f: Dynamics, domain: Domain, x: Array, u: Array, rho: float) -> 
         x = domain.confine(x + damped(jacobian, 3 / rate, slope) * 3 / rate * domain.half)
         slope, jacobian = linearise(f, domain, x, u)
     # A fast mode that an edge holds back has not died, and says nothing of the slow ones.
-    free = ~domain.at_edge(x)
+    free = ~domain.beyond(x, by=0)
     after = np.median(abs(slope[free | ~free.any()]), 0)
     # If every coordinate comes to rest, those modes are the whole problem, and are not too fast.
     lasting = (after > 0.1 * before).any() or after.max() > 1e-3 * before.max()

@@ -106,7 +106,7 @@ def _diffuse(problem: Problem, x: Array, v: Array, move: Step, shake: Noise, spr
     domain, plain = problem.domain, move.landing
     jitter, bridge = shake.scaled(spread[..., None] * np.eye(domain.size))
     shaken = land(problem, x, x + domain.between(x, plain.x) + jitter, bridge)
-    poor = domain.touching(shaken.x, domain.endings & ~domain.terminal) & (shaken.payout < v)
+    poor = domain.beyond(shaken.x, domain.endings & ~domain.terminal, by=0) & (shaken.payout < v)
     kept = plain.ended | poor
     parts = (np.where(kept, a.T, b.T).T for a, b in zip(plain[:-1], shaken, strict=False))
     shock = move.shock + jitter * ~plain.ended[:, None]

@@ -79,7 +79,7 @@ def _reach(survey: Survey, prior: Prior, rays: Array, miss: float) -> float:
     local, problem, domain = survey.riccati, survey.problem, survey.problem.domain
     assert local
     x = local.rest + np.sqrt(LEVELS)[:, None, None] * rays
-    inside = ~domain.at_edge(x)
+    inside = ~domain.beyond(x, by=0)
     x = domain.confine(x.reshape(-1, domain.size))
     q, by_x = prior.quadratic(domain, x)
     hessian = np.broadcast_to(-2 * local.p, (len(x), *local.p.shape)) if problem.diffusion else None
