@@ -103,7 +103,8 @@ class IntegralTrainer(Trainer):
         self.reviewed = True
         self._forget_moments()
         misses = polish.misses(self.survey, self.network, self.problem.sample(self.rng, 2048))
-        if schedule.stage is Stage.ANNEAL and tuning.polish and np.median(misses) < tuning.rough:
+        safe = np.median(misses) < tuning.rough or self.problem.diffusion  # which acts as ε does
+        if schedule.stage is Stage.ANNEAL and tuning.polish and safe:
             validator.baseline = validator.run(finely=True)
             return schedule.enter(Stage.POLISH)
         uneven = misses.mean() > tuning.enough

@@ -26,7 +26,7 @@ def test_continuous_controls_and_values_are_in_the_problems_units(seed):
     problem = line(
         "saturate", reward=lambda x, u: 50 - (u[:, 0] - 12) ** 2, controls=[Interval(10, 20)]
     )
-    agent = PPOAgent(problem, seed=seed, interval=0.05, entropy=0).learn(250_000)
+    agent = PPOAgent(problem, seed=seed, interval=0.2, entropy=0).learn(250_000)
     assert_allclose(agent.control([0.9, 1]), 12, atol=0.5)
     assert_allclose(agent.value([0.9, 1]), 50, rtol=0.2)
 

@@ -117,7 +117,9 @@ def test_the_boundary_is_sampled_on_every_face_but_the_periodic():
 
 
 @pytest.mark.parametrize("epsilon", [0.1, pytest.param(0.01, marks=pytest.mark.accept)])
-@pytest.mark.parametrize("method", [{}, {"method": "collocation", "iterations": 50}])
+@pytest.mark.parametrize(
+    "method", [{}, {"method": "collocation", "iterations": 50, "learning_rate": 3e-4}]
+)
 def test_a_fixed_epsilon_gives_the_viscous_solution(method, epsilon, seed):
     case = CASES["two_exits"](epsilon)
     agent = HJBPINN(case.problem, epsilon=epsilon, seed=seed, **method).learn()
@@ -184,7 +186,7 @@ def test_a_users_module_trains_and_is_asked_for_on_loading(method, tmp_path, see
         )
     case, before = CASES["ring"](), module[0].weight.clone()
     agent = HJBPINN(case.problem, seed=seed, network=module, learning_rate=0.01, **method)
-    assert case.errors(agent.learn(1000))["mean"] < 0.03
+    assert case.errors(agent.learn(1500))["mean"] < 0.03
     assert torch.equal(module[0].weight, before)
     agent.save(tmp_path / "a")
     with pytest.raises(ValueError, match="pass it again as network="):
