@@ -1,5 +1,6 @@
-# Each target sets up .venv first if it has to. Python 3.11 or later is all that is needed.
-PYTHON ?= python3
+# Each target sets up .venv first if it has to, and needs only Python. That is 3.14 because
+# onnxruntime, which tests the export, has no build for 3.15.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # For the experiments: CLUSTER=tcp://host:port runs their jobs on Dask.
@@ -58,12 +59,12 @@ peers: .venv/benchmark  ## Speed beside DeepXDE, SAC, scikit-fmm, eikonalfm and 
 	$(BIN)/python -m experiments.speed.eikonal $(RUNNER)
 	$(BIN)/python -m experiments.speed.mdp $(RUNNER)
 
-# On Linux, plain "torch" is a CUDA build of several gigabytes. The CPU build comes from wherever
-# pip already looks if it is there, and otherwise from PyTorch's own index.
-.venv/base: setup.cfg constraints.txt
-	$(PYTHON) -m venv .venv
-	$(PIP) --no-deps "$$(grep ^torch== constraints.txt)+cpu" 2>/dev/null || \
-		$(PIP) --no-deps torch --index-url https://download.pytorch.org/whl/cpu
+# On Linux, plain "torch" is a CUDA build of several gigabytes. So the CPU build is tried first, from
+# PyTorch's own index.
+.venv/base: setup.cfg constraints.txt .python-version
+	$(PYTHON) -m venv --clear .venv
+	$(PIP) --no-deps --retries 1 torch --index-url https://download.pytorch.org/whl/cpu 2>/dev/null || \
+		echo "The CPU build of torch is out of reach, so the larger one will be installed."
 	$(PIP) --editable ".[experiments]"
 	touch $@
 

@@ -128,7 +128,7 @@ class PolicyIteration(ValueIteration):
     def _correct(self, v: Array, backup: Backup, residual: Array, allowed: Array) -> Array:
         """Solve for the change in v, in which the rounding of large values plays no part."""
         residual[abs(residual) <= allowed / 2] = 0
-        largest, chain = abs(residual).max(), self.bellman.chain
+        largest, chain = float(abs(residual).max()), self.bellman.chain
         if self._stalled(largest, backup.changes):
             return self._flood(v, v + residual)
         self._evaluate.chain = Table(chain.actions, residual[:, None], chain.dense)

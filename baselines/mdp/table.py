@@ -66,4 +66,4 @@ class Table:
     def matrix(self) -> Any:
         """A sparse (A·S, S) array. Row a·S + s is action a in state s, and empty if forbidden."""
         allowed = -np.inf < self.rewards.T
-        return sparse.vstack(list(map(Rows.matrix, self.actions, allowed)), "csr")
+        return sparse.vstack(list(map(Rows.matrix, self.actions, allowed, strict=True)), "csr")

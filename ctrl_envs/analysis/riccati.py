@@ -33,7 +33,7 @@ def riccati_near(problem: Problem, x: Array, u: Array) -> Riccati | None:
     if problem.horizon or ((finite := isinstance(controls, FiniteControls)) and not spacing.all()):
         return None
     models = [partial(_relaxed, g, u, spacing) if finite else g for g in (problem.f, problem.r)]
-    axes = [*problem.states, *map(Interval, controls.low, controls.high)]
+    axes = [*problem.states, *map(Interval, controls.low, controls.high, strict=True)]
     both = Domain(axes, np.hstack([domain.box, [controls.low, controls.high]]))
     half, w = both.half, np.append(x, u)
     margin = np.where(both.periodic, -np.inf, 5 * STEP * half)

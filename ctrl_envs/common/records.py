@@ -3,11 +3,10 @@
 import inspect
 from dataclasses import dataclass, fields
 from functools import partial
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from .checks import finite, fraction, not_negative, positive, truth, whole
 
-Options = TypeVar("Options")
 Positive = Annotated[float, positive]
 NotNegative = Annotated[float, not_negative]
 Fraction = Annotated[float, fraction]
@@ -30,7 +29,7 @@ class Record:
                 object.__setattr__(self, name, check(name, value))
 
 
-def configure(cls: type[Options], given: dict[str, Any], owner: str = "this agent") -> Options:
+def configure[T](cls: type[T], given: dict[str, Any], owner: str = "this agent") -> T:
     """A record from a user's keywords."""
     known = list(inspect.signature(cls).parameters)
     if unknown := sorted(set(given) - set(known)):

@@ -163,7 +163,7 @@ def _product(matrix: Any, vector: Any) -> Any:
     elif (tape := _tape_of(vector)) and np.count_nonzero(matrix) >= DENSE:
         name = (matrix := np.array(matrix, float, order="C")).tobytes()
     else:
-        terms = (map(scalars.multiply, row[row != 0].tolist(), vector[row != 0]) for row in matrix)
+        terms = ([scalars.multiply(float(a[j]), vector[j]) for j in a.nonzero()[0]] for a in matrix)
         return np.array([functools.reduce(scalars.add, row, 0.0) for row in terms], object)
     product = tape.record("matmul", tuple(vector), name, matrix)
     return np.array([tape.record("row", (product,), i, i) for i in range(len(matrix))])
@@ -217,7 +217,7 @@ def norm(x: Any, ord: float | None = None, axis: Any = None, keepdims: bool = Fa
     if ord is None or ord == 2:
         return np.sqrt((x * x).sum(axis, keepdims=keepdims))
     if abs(ord) == np.inf:
-        return (np.max if ord > 0 else np.min)(abs(x), axis, keepdims=keepdims)
+        return (abs(x).max if ord > 0 else abs(x).min)(axis, keepdims=keepdims)
     total = (abs(x) ** ord if ord else 1.0 * (x != 0)).sum(axis, keepdims=keepdims)
     return total ** (1 / (ord or 1))
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -10,10 +10,8 @@ import numpy as np
 from .arrays import Traced, is_traced, namespace
 from .program import Program, attempt, tree_map
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def fused(function: Function) -> Function:
+def fused[Function: Callable[..., Any]](function: Function) -> Function:
     """Run function(owner, batch, ...) as a program, if `owner.traceable`. No owner may change.
 
     Arrays and floats, alone or in tuples, are the program's inputs. Each combination of the other

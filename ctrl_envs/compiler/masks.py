@@ -33,8 +33,9 @@ def where_needed(mask: Any, function: Callable[..., Any], *arrays: Any, otherwis
         merged[rows] = new
         return merged
 
-    found = function(*rows_of(arrays, rows))
-    return tuple(map(merge, found, otherwise)) if type(found) is tuple else merge(found, otherwise)
+    if type(found := function(*rows_of(arrays, rows))) is tuple:
+        return tuple(map(merge, found, otherwise, strict=True))
+    return merge(found, otherwise)
 
 
 def rarely(mask: Any) -> bool:

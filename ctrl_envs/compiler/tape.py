@@ -33,7 +33,7 @@ class Node:
 
     __slots__ = "arguments", "boolean", "detail", "finite", "key", "operation", "tape"
 
-    def __init__(self, tape: "Tape", operation: str, arguments: tuple, detail: Any = None) -> None:
+    def __init__(self, tape: Tape, operation: str, arguments: tuple, detail: Any = None) -> None:
         self.tape, self.operation, self.arguments, self.detail = tape, operation, arguments, detail
         self.key = (len(tape.nodes),)  # a tuple, so that it never equals a constant
         self.boolean = _gives_truth(operation, arguments)

@@ -91,5 +91,6 @@ def _local_copies(env: Any, call: Any) -> list[Any]:
         raise ValueError(f"the wrapper {min(unknown)} {MISLEADS}")
     copies = [ControlEnv(**recipe) for recipe in recipes]
     if all("TimeLimit" in chain for chain in chains):
-        return list(map(gym.wrappers.TimeLimit, copies, env.get_attr("_max_episode_steps")))
+        limits = env.get_attr("_max_episode_steps")
+        return list(map(gym.wrappers.TimeLimit, copies, limits, strict=True))
     return copies

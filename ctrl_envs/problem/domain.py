@@ -56,7 +56,7 @@ class Domain:
         self.endings = self.terminal | (self.edges == "exit")
         self._limits = np.where(self.periodic, [[-np.inf], [np.inf]], self.box)
 
-    def padded(self, padding: float | Array) -> "Domain":
+    def padded(self, padding: float | Array) -> Domain:
         """With this many half-widths beyond each open edge."""
         (low, high), wide = self.region, np.maximum(padding, 1)
         # A quantity of one sign, such as wealth, seldom makes sense across zero.

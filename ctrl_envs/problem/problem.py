@@ -104,7 +104,7 @@ class Problem(Equations):
         times = f"discount_rate={self.discount_rate}, dt={self.dt}, duration={self.duration:g}"
         return f"Problem(states={list(self.states)}, controls={list(self.controls)}, {times})"
 
-    def replace(self, **arguments: Any) -> "Problem":
+    def replace(self, **arguments: Any) -> Problem:
         """A copy with some arguments changed. The other functions stay as they are in this one."""
         self.verify()
         dropped: Any = {"reward": None, "cost": None} if {"reward", "cost"} & {*arguments} else {}

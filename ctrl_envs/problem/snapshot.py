@@ -96,7 +96,7 @@ class Snapshot:
         given, count = [a.copy() for a in points], len(points[0])
         with np.errstate(all="ignore"):
             found = np.shape(self.live(*given))
-        if not all(map(np.array_equal, given, points)):
+        if not all(map(np.array_equal, given, points, strict=True)):
             raise ValueError(f"{self.name} changes its arguments in place; work on a copy")
         if found[:1] == (count,) and _fits(found[1:], shapes):
             return found[1:]

@@ -34,7 +34,7 @@ def slow_speeds(f: Dynamics, domain: Domain, x: Array, u: Array, rho: float) -> 
     """
     slope, jacobian = linearise(f, domain, x, u)
     rate, before = np.median(-np.linalg.eigvals(jacobian).real.min(1)), np.median(abs(slope), 0)
-    if rate <= GAP * max(rho, before.min(), 1e-3 * before.max()):  # the last would be rounding
+    if rate <= GAP * np.max([rho, before.min(), 1e-3 * before.max()]):  # the last is rounding
         return None
     for _ in range(6):
         x = domain.confine(x + damped(jacobian, 3 / rate, slope) * 3 / rate * domain.half)

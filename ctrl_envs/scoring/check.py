@@ -81,7 +81,7 @@ def check(policy: Policy, reference: Any, starts: Any, tolerance: float) -> Repo
     with threadpool_limits(1, "blas"):
         runs, errors, others = _run(policy, x, dt, rng)
     own, rivals = rows_of(runs, 0), rows_of(runs, slice(1, None))
-    returns, penalties = map(np.append, own[:2], others[:2])
+    returns, penalties = map(np.append, own[:2], others[:2], strict=True)
     span = value_range(returns, penalties, survey.spread, survey.spread / 30)
     pushes, doomed = own.penalties > PUSH * span, runs.penalties.min(0) > PUSH * span
 

@@ -50,7 +50,7 @@ def falling(options: argparse.Namespace) -> None:
         values = [found[agent, epsilon]["value"] for epsilon in EPSILONS]
         for value in values[:3]:
             curves.plot(LINE[::20], value[::20], **style)
-        errors = list(map(_error, values, EPSILONS))
+        errors = list(map(_error, values, EPSILONS, strict=True))
         limit.loglog(EPSILONS, list(map(_error, values)), label=method, **style)
         own.loglog(EPSILONS, errors, label=method, **style)
         rows.append(

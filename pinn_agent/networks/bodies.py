@@ -88,10 +88,10 @@ class OwnModule(nn.Module):
                 f"for B = 7 it returned {tuple(shape)}"
             )
 
-    def arithmetic(self) -> "OwnModule":
+    def arithmetic(self) -> OwnModule:
         return self
 
-    def beside(self, x: Any) -> "OwnModule":
+    def beside(self, x: Any) -> OwnModule:
         """For the program that the symbols x belong to, unless tracing would misread it."""
         z = np.random.default_rng(0).uniform(-2, 2, (64, self.inputs + 1))
         faithful(lambda z: np.vstack(self.input_gradient(z.T)[:2]).T, z)

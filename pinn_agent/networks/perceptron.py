@@ -36,7 +36,7 @@ class Perceptron:
         self.weights, self.activations = weights, activations
         *self.layers, self.last = itertools.chain(*weights)
 
-    def beside(self, x: Any) -> "Perceptron":
+    def beside(self, x: Any) -> Perceptron:
         """For the program that the symbols x belong to, which will read the weights in place."""
         return Perceptron([variable(stack, x) for stack in self.weights], self.activations)
 

@@ -78,9 +78,8 @@ def _reach(survey: Survey, prior: Prior, rays: Array, miss: float) -> float:
     """Try the HJB equation on ever larger ellipsoids. Returns the first level at which it fails."""
     local, problem, domain = survey.riccati, survey.problem, survey.problem.domain
     assert local
-    x = local.rest + np.sqrt(LEVELS)[:, None, None] * rays
-    inside = ~domain.beyond(x, by=0)
-    x = domain.confine(x.reshape(-1, domain.size))
+    x = (local.rest + np.sqrt(LEVELS)[:, None, None] * rays).reshape(-1, domain.size)
+    inside, x = ~domain.beyond(x, by=0).reshape(len(LEVELS), -1), domain.confine(x)
     q, by_x = prior.quadratic(domain, x)
     hessian = np.broadcast_to(-2 * local.p, (len(x), *local.p.shape)) if problem.diffusion else None
     u, rate = greedy(problem, x, Jet(survey.level - q, -by_x, hessian), 1e-9 * survey.h)

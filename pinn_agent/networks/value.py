@@ -109,13 +109,13 @@ class ValueNetwork(nn.Module):
             self.prior = Prior(*prior) if prior else None
         self.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
 
-    def with_weights(self, weights: Weights) -> "ValueNetwork":
+    def with_weights(self, weights: Weights) -> ValueNetwork:
         """A copy of the network, with other weights."""
         other = copy.deepcopy(self, {id(self.ansatz): self.ansatz})  # which has its programs
         other.set_weights(weights)
         return other
 
-    def follow(self, other: "ValueNetwork") -> None:
+    def follow(self, other: ValueNetwork) -> None:
         """Copy another network's weights, cheaply enough to do so every few updates."""
         for ours, theirs in zip(self.body.parameters(), other.body.parameters(), strict=True):
             view(ours)[...] = like(view(ours), to_numpy(view(theirs)))

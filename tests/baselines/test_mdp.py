@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.linalg import block_diag
 from scipy.optimize import linprog
 from scipy.sparse.csgraph import dijkstra, minimum_spanning_tree
 
@@ -136,7 +137,7 @@ def with_pits(p, rewards, penalties):
     """With an absorbing state for each penalty, which nothing leads to."""
     pits = np.eye(len(penalties))
     paid = np.repeat(np.array(penalties, float)[:, None], len(p), 1)
-    return np.array([sparse.block_diag([m, pits]).toarray() for m in p]), np.vstack([rewards, paid])
+    return np.array([block_diag(m, pits) for m in p]), np.vstack([rewards, paid])
 
 
 @both_methods

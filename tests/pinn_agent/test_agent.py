@@ -127,7 +127,7 @@ def test_the_best_network_outlives_a_relapse(ruin):
         network.trained()[-1][...] *= ruin
     try:
         agent.learn(1)
-    except (ValueError, FloatingPointError):
+    except ValueError, FloatingPointError:
         assert np.isnan(ruin)
     assert_array_equal(agent.value(STATES), good)
 

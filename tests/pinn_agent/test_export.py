@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -169,10 +170,11 @@ def test_a_bad_state_shows_in_every_output_of_its_own_row(continuous, fault, tmp
 
 
 @pytest.mark.accept
-@pytest.mark.skipif(sys.version_info >= (3, 12), reason="it was built for Python 3.11 and older")
+@pytest.mark.skipif(not shutil.which("python3.11"), reason="it was built for no later Python")
 @pytest.mark.parametrize("seed", [0])
 def test_the_oldest_runtime_gives_the_same_answers(pendulum, tmp_path):
     site, wanted = tmp_path / "site", ["onnxruntime==1.15.0", "numpy<2"]
+    wanted += ["--python-version=3.11", "--only-binary=:all:"]
     subprocess.run([sys.executable, "-m", "pip", "install", "-q", "-t", site, *wanted], check=True)
     odd = effort(dynamics=lambda x, u: u + np.floor(3 * x) % 2 * np.tan(x) ** 1.5 * np.log1p(x) / 9)
     agents = [pendulum, trained(odd), *(trained(make()) for make in PROBLEMS.values())]
@@ -186,7 +188,7 @@ def test_the_oldest_runtime_gives_the_same_answers(pendulum, tmp_path):
         "    np.savez(str(k), *session.run(None, {'state': np.load(f'{k}.npy')}))"
     )
     environment = os.environ | {"PYTHONPATH": str(site)}
-    subprocess.run([sys.executable, "-S", "-c", code], cwd=tmp_path, env=environment, check=True)
+    subprocess.run(["python3.11", "-S", "-c", code], cwd=tmp_path, env=environment, check=True)
     for k in range(len(agents)):
         now = session_of(tmp_path / f"{k}.onnx").run(
             None, {"state": np.load(tmp_path / f"{k}.npy")}

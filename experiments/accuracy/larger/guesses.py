@@ -24,7 +24,7 @@ class Plan(NamedTuple):
     u: Array  # (N, m)
     value: float = -math.inf  # the discounted return, once the plan is a local optimum
 
-    def on(self, t: Array) -> "Plan":
+    def on(self, t: Array) -> Plan:
         """The same motion on another mesh. It stays as it ended, if that mesh is longer."""
         x = np.column_stack([np.interp(t, self.t, column) for column in self.x.T])
         return Plan(t, x, self.u[np.searchsorted(self.t[1:-1], (t[:-1] + t[1:]) / 2)])
