@@ -158,25 +158,26 @@ def _library(op: int, a: float, b: float) -> float:
 
 
 @numba.njit(_nrt=False, fastmath={"reassoc", "contract"})  # type: ignore[call-overload]
-def _matmul(r: Any, table: Any, vector: Any, count: Any) -> None:
+def _matmul(r: Any, table: Any, x: Any, count: Any) -> None:
     """The table has the matrix's address, whether it lies by columns, and its shape; then the
-    vector's registers and the product's. Summing in any order lets the loops be vectorised.
+    registers of x and of y. It is read four lines at a time, and summed in any order, for speed.
     """
-    matrix, rows, columns = pointer(table[0], np.float64), np.intp(table[2]), np.intp(table[3])
+    m, rows, columns = pointer(table[0], np.float64), np.intp(table[2]), np.intp(table[3])
+    last: Any  # line, which stands in for any beyond it
+    y, (last, n) = x[columns + 3 :], (columns - 1, rows) if table[1] else (rows - 1, columns)
     for i in range(count):
-        if table[1]:
-            vector[:rows] = 0
-            for j in range(columns):
-                entry = r[table[4 + j], i]
-                for k in range(rows):
-                    vector[k] += matrix[j * rows + k] * entry
-            for k in range(rows):
-                r[table[4 + columns + k], i] = vector[k]
-            continue
-        for j in range(columns):
-            vector[j] = r[table[4 + j], i]
+        for j in range(columns + rows + 6):
+            x[j] = r[table[4 + j], i] if j < columns else 0
+        for j in range(0, last + 1, 4):
+            p, q, s, t = j * n, min(j + 1, last) * n, min(j + 2, last) * n, min(j + 3, last) * n
+            a, b, c, d = (x[j], x[j + 1], x[j + 2], x[j + 3]) if table[1] else (0.0, 0.0, 0.0, 0.0)
+            if table[1]:
+                for k in range(n):
+                    y[k] += a * m[p + k] + b * m[q + k] + c * m[s + k] + d * m[t + k]
+                continue
+            for k in range(n):
+                a, b = a + m[p + k] * x[k], b + m[q + k] * x[k]
+                c, d = c + m[s + k] * x[k], d + m[t + k] * x[k]
+            y[j], y[j + 1], y[j + 2], y[j + 3] = a, b, c, d
         for k in range(rows):
-            total = 0.0
-            for j in range(columns):
-                total += matrix[k * columns + j] * vector[j]
-            r[table[4 + columns + k], i] = total
+            r[table[4 + columns + k], i] = y[k]

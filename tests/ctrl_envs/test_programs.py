@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import special
 
-from ctrl_envs.compiler import Program, Untraceable, as_floats, rarely, scalars
+from ctrl_envs.compiler import Program, Untraceable, as_floats, rarely, scalars, variable
 from ctrl_envs.problem.snapshot import OnTensors
 from pinn_agent.export import Graph
 
@@ -257,3 +257,15 @@ def test_any_expression_with_poles_and_tiny_numbers(xp, steps):
     function = function if xp is np else OnTensors(function, torch.float64)
     x = np.array(list(itertools.product([-1.3, -1e-17, 0, 1e-9, 0.4], repeat=2)))
     assert_allclose(Program(function, [(2,)])(x, strict=False), function(x), 1e-7)
+
+
+@given(st.integers(1, 11), st.integers(1, 11), st.sampled_from("CF"), st.sampled_from([1, 3]))
+def test_a_product_with_live_weights_of_any_shape_and_order(rows, columns, order, count):
+    rng = np.random.default_rng(0)
+    w, x = (
+        np.array(rng.normal(size=(rows, columns)), order=order),
+        rng.normal(size=(count, columns)),
+    )
+    program = Program(lambda x: (variable(w, x) @ x.T).T, [(columns,)])
+    w *= 2
+    assert_allclose(program(x), x @ w.T, atol=1e-12)
