@@ -7,6 +7,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from ctrl_envs.common.deadline import heed_deadline
 from ctrl_envs.common.jit import kernel, pointer
 
 from .tape import PRIMITIVES, Node, Tape, constants_in, key_of
@@ -38,6 +39,7 @@ def assemble(tape: Tape, inputs: list[Node], results: list[Any]) -> tuple[Any, A
         return [register[key_of(a)] for a in values]
 
     for node in nodes:
+        heed_deadline()
         if node.operation == "matmul":
             code.append([MATMUL, 0, len(table), 0, 0])
             matrix = node.detail  # read by its address, which is good for as long as the tape is
