@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -26,14 +26,8 @@ def ceilings(total_timesteps: Any, time_limit: Any) -> tuple[float, float]:
 @contextmanager
 def until(deadline: float) -> Iterator[None]:
     """Abandon the block if it is still running at the deadline."""
-    earlier = _deadline.get()
-    try:
-        _deadline.set(deadline)
+    with _deadline.set(deadline), suppress(OutOfTime):
         yield
-    except OutOfTime:
-        pass
-    finally:
-        _deadline.set(earlier)
 
 
 def heed_deadline() -> None:

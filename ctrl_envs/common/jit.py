@@ -1,7 +1,7 @@
 """How every kernel is compiled."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numba
 from numba.extending import intrinsic
@@ -18,13 +18,11 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         return numba.njit(nogil=True, error_model="numpy")(function)
 
 
-def _pointer(_: Any, address: Any, kind: Any) -> Any:
+@cast(Any, intrinsic)  # whose stub knows nothing of the first argument, which numba supplies
+def pointer(_: Any, address: Any, kind: Any) -> Any:
     """In a kernel, pointer(address, dtype) reads the memory of an array that it was not passed."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
 
     return numba.types.CPointer(kind.dtype)(address, kind), emit
-
-
-pointer: Any = intrinsic(_pointer)

@@ -13,11 +13,13 @@ from ctrl_envs.common.jit import kernel, pointer
 from .tape import PRIMITIVES, Node, Tape, constants_in, key_of
 
 LANES = 128  # rows at a time: each instruction is then a few vector operations
-# In the order of `tape.PRIMITIVES`.
-ADD, SUBTRACT, MULTIPLY, DIVIDE, MINIMUM, MAXIMUM, LESS, LESS_EQUAL, EQUAL, WHERE = range(10)
-ABS, SQRT, FLOOR, ROUND, EXP, LOG, SIN, COS, TANH, ATAN, POW, FMOD, MATMUL = range(10, 23)
+SIN, COS, EXP, LOG = map(PRIMITIVES.index, ("sin", "cos", "exp", "log"))
+TANH, ATAN, POW = map(PRIMITIVES.index, ("tanh", "atan", "pow"))
+MATMUL = len(PRIMITIVES)
 
-inlined = numba.njit(_nrt=False, error_model="numpy", forceinline=True)  # type: ignore[call-overload]
+# Only kernels call these, and compiling no entry for Python saves a fifth of the wait.
+CALLEE: Any = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+inlined = numba.njit(**CALLEE, forceinline=True, error_model="numpy")
 
 
 def assemble(tape: Tape, inputs: list[Node], results: list[Any]) -> tuple[Any, Any, Any]:
@@ -103,10 +105,9 @@ def _execute(code: Any, table: Any, r: Any, vector: Any, count: Any) -> None:
             _each(op, r, count, to, a, b, c)
 
 
-def _or_else(others: Any, known: int) -> Any:
+def _or_else(others: Any, name: str) -> Any:
     """Naming an operation gives it a loop of its own, with no branch to stop vectorising."""
-
-    operate = inlined(ARITHMETIC[known])
+    known, operate = PRIMITIVES.index(name), inlined(ARITHMETIC[name])
 
     def each(op: int, r: Any, count: int, to: int, a: int, b: int, c: int) -> None:
         if op != known:
@@ -124,25 +125,25 @@ def _in_library(op: int, r: Any, count: int, to: int, a: int, b: int, c: int) ->
 
 
 ARITHMETIC = {
-    MULTIPLY: lambda a, b, c: a * b,
-    ADD: lambda a, b, c: a + b,
-    SUBTRACT: lambda a, b, c: a - b,
-    WHERE: lambda a, b, c: b if a else c,
-    MINIMUM: lambda a, b, c: a if (a < b) | (a != a) else b,  # like NumPy's, it passes on a NaN
-    MAXIMUM: lambda a, b, c: a if (a > b) | (a != a) else b,
-    DIVIDE: lambda a, b, c: a / b,
-    LESS: lambda a, b, c: 1.0 * (a < b),
-    LESS_EQUAL: lambda a, b, c: 1.0 * (a <= b),
-    EQUAL: lambda a, b, c: 1.0 * (a == b),
-    ABS: lambda a, b, c: abs(a),
-    SQRT: lambda a, b, c: math.sqrt(a),
-    FLOOR: lambda a, b, c: np.floor(a),
-    ROUND: lambda a, b, c: np.rint(a),
+    "multiply": lambda a, b, c: a * b,
+    "add": lambda a, b, c: a + b,
+    "subtract": lambda a, b, c: a - b,
+    "where": lambda a, b, c: b if a else c,
+    "minimum": lambda a, b, c: a if (a < b) | (a != a) else b,  # like NumPy's, it passes on a NaN
+    "maximum": lambda a, b, c: a if (a > b) | (a != a) else b,
+    "divide": lambda a, b, c: a / b,
+    "less": lambda a, b, c: 1.0 * (a < b),
+    "less_equal": lambda a, b, c: 1.0 * (a <= b),
+    "equal": lambda a, b, c: 1.0 * (a == b),
+    "abs": lambda a, b, c: abs(a),
+    "sqrt": lambda a, b, c: math.sqrt(a),
+    "floor": lambda a, b, c: np.floor(a),
+    "round": lambda a, b, c: np.rint(a),
 }
 _each = functools.reduce(_or_else, reversed(ARITHMETIC), _in_library)
 
 
-@numba.njit(error_model="numpy")
+@numba.njit(**CALLEE, error_model="numpy")
 def _library(op: int, a: float, b: float) -> float:
     if op == TANH:  # the library's takes three times as long as its exponential
         return 1 - 2 / (math.exp(2 * a) + 1) if abs(a) > 0.01 else math.tanh(a)
@@ -159,27 +160,36 @@ def _library(op: int, a: float, b: float) -> float:
     return a**b if op == POW else np.fmod(a, b)
 
 
-@numba.njit(_nrt=False, fastmath={"reassoc", "contract"})  # type: ignore[call-overload]
+@numba.njit(**CALLEE, fastmath={"reassoc", "contract"})
 def _matmul(r: Any, table: Any, x: Any, count: Any) -> None:
-    """The table has the matrix's address, whether it lies by columns, and its shape; then the
-    registers of x and of y. It is read four lines at a time, and summed in any order, for speed.
-    """
+    """y = Mx, summed in any order. The table has M's address, whether it lies by columns, and its
+    shape; then the registers of x and of y."""
     m, rows, columns = pointer(table[0], np.float64), np.intp(table[2]), np.intp(table[3])
-    last: Any  # line, which stands in for any beyond it
-    y, (last, n) = x[columns + 3 :], (columns - 1, rows) if table[1] else (rows - 1, columns)
+    y, by_columns = x[columns:], table[1]
     for i in range(count):
-        for j in range(columns + rows + 6):
-            x[j] = r[table[4 + j], i] if j < columns else 0
-        for j in range(0, last + 1, 4):
-            p, q, s, t = j * n, min(j + 1, last) * n, min(j + 2, last) * n, min(j + 3, last) * n
-            a, b, c, d = (x[j], x[j + 1], x[j + 2], x[j + 3]) if table[1] else (0.0, 0.0, 0.0, 0.0)
-            if table[1]:
-                for k in range(n):
+        for j in range(columns):
+            x[j] = r[table[4 + j], i]
+        if by_columns:
+            y[:rows] = 0
+            for j in range(0, columns, 4):
+                p, q, s, t = _four(j, columns)
+                a, b, c, d = x[p], x[q] if q > p else 0, x[s] if s > q else 0, x[t] if t > s else 0
+                p, q, s, t = p * rows, q * rows, s * rows, t * rows
+                for k in range(rows):
                     y[k] += a * m[p + k] + b * m[q + k] + c * m[s + k] + d * m[t + k]
-                continue
-            for k in range(n):
-                a, b = a + m[p + k] * x[k], b + m[q + k] * x[k]
-                c, d = c + m[s + k] * x[k], d + m[t + k] * x[k]
-            y[j], y[j + 1], y[j + 2], y[j + 3] = a, b, c, d
+        else:
+            for j in range(0, rows, 4):
+                p, q, s, t = _four(j, rows)
+                a = b = c = d = 0.0
+                for k in range(columns):
+                    a, b = a + m[p * columns + k] * x[k], b + m[q * columns + k] * x[k]
+                    c, d = c + m[s * columns + k] * x[k], d + m[t * columns + k] * x[k]
+                y[p], y[q], y[s], y[t] = a, b, c, d
         for k in range(rows):
             r[table[4 + columns + k], i] = y[k]
+
+
+@inlined
+def _four(j: int, lines: int) -> tuple[int, int, int, int]:
+    """Four lines at a time read the vector a quarter as often. At the end, the last repeats."""
+    return j, min(j + 1, lines - 1), min(j + 2, lines - 1), min(j + 3, lines - 1)

@@ -57,12 +57,10 @@ class Report:
     def __bool__(self) -> bool:
         return self.ok
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         marks = {True: "pass", False: "FAIL", None: "note"}
         head = f"{'OK' if self.ok else 'NOT OK'}: {len(self.starts)} starts, at dt = {self.dt:.3g}"
         return head + "".join(f"\n  {marks[f.ok]}  {f.name}: {f.text}" for f in self.findings)
-
-    __repr__ = __str__
 
 
 def check(policy: Policy, reference: Any, starts: Any, tolerance: float) -> Report:
