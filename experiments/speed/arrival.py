@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 from ctrl_envs import evaluate
@@ -81,7 +82,7 @@ def replay(agent: str, name: str, seed: int, calls: int) -> float:
 
     It is never scored, since scoring might compile something off the clock.
     """
-    cls, env, left, seconds = agent_class(agent), COURSES[name].make(), calls, 0.0
+    cls, left, seconds = agent_class(agent), calls, 0.0
 
     def count(*_: Any) -> bool:
         nonlocal left, seconds
@@ -89,6 +90,9 @@ def replay(agent: str, name: str, seed: int, calls: int) -> float:
         return left > 0
 
     watch = Stopwatch()
+    # Building a problem compiles our machine. We pay for that, and a peer does not.
+    with nullcontext() if agent == "HJBPINN" else watch.paused():
+        env = COURSES[name].make()
     learner = cls(env, seed=seed)
     while left:
         learner.learn(budget_of(agent, name), callback=count)

@@ -45,6 +45,15 @@ def clock(monkeypatch):
     return clock
 
 
+@pytest.mark.parametrize(("agent", "building"), [("HJBPINN", 8), ("sbx PPO", 0)])
+def test_only_our_first_run_pays_for_building_the_problem(clock, monkeypatch, agent, building):
+    course = arrival.COURSES["pendulum"]._replace(make=lambda: clock.spend(8))
+    monkeypatch.setitem(arrival.COURSES, "pendulum", course)
+    monkeypatch.setattr(arrival, "agent_class", lambda _: lambda env, seed: Learner(clock))
+    monkeypatch.setattr(arrival, "budget_of", lambda *_: 100)
+    assert arrival.replay(agent, "pendulum", 0, calls=32) == building + 2
+
+
 @pytest.mark.parametrize("budget", [10**6, 100], ids=["one schedule", "several"])
 def test_the_race_stops_soon_after_arrival_and_leaves_scoring_out(clock, budget):
     learner = Learner(clock)
