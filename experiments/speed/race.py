@@ -78,14 +78,16 @@ def spread(name: str, runs: list[dict[str, Any]]) -> str:
 
 
 def first_run(name: str, warm: Runs, cold: Runs) -> Row:
-    (ours,), (theirs,) = (cold[agent] for agent in COMPILED)
-    ours_warm, theirs_warm = (f"{duration(warm[agent][0]['seconds'])} warm" for agent in COMPILED)
+    """Beside the faster peer. One that compiles nothing counts at its warm time."""
+    first = {agent: runs[0] for agent, runs in (warm | cold).items()}
+    notes = {agent: f"{duration(runs[0]['seconds'])} warm" for agent, runs in warm.items()}
+    peer = min(PEERS, key=lambda agent: first[agent]["seconds"])
     return Row(
         what="the same, with compilation",
         input=f"{name}, seed 0",
-        ours=ours["seconds"],
-        note=ours_warm,
-        peer=f"{COMPILED[1]} ({theirs_warm})",
-        theirs=theirs["seconds"],
-        peak_mb=(ours["peak_mb"], theirs["peak_mb"]),
+        ours=first[OURS]["seconds"],
+        note=notes[OURS],
+        peer=f"{peer} ({notes[peer]})",
+        theirs=first[peer]["seconds"],
+        peak_mb=(first[OURS]["peak_mb"], first[peer]["peak_mb"]),
     )

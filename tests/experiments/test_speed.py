@@ -103,6 +103,16 @@ def test_the_target_is_set_against_the_faster_peers_median():
     assert faster["ours"] == "2.00 s (1.00 s to 9.00 s; 1 shared a core)"
 
 
+@pytest.mark.parametrize(("sb3", "peer", "ratio"), [(5, "SB3", "0.50"), (50, "sbx", "2.0")])
+def test_a_first_run_is_set_against_whichever_peer_would_then_be_faster(sb3, peer, ratio):
+    warm, cold = (
+        {agent: [{"seconds": seconds, "peak_mb": 300}] for agent, seconds in times.items()}
+        for times in ({"HJBPINN": 1, "SB3 PPO": sb3, "sbx PPO": 2}, {"HJBPINN": 10, "sbx PPO": 20})
+    )
+    row = race.first_run("swing-up", warm, cold).cells()
+    assert (row["peer"][:3], row["times as fast"]) == (peer, ratio)
+
+
 def test_a_call_is_set_beside_its_fastest_peer_without_its_first_run(clock):
     costs = iter([100, *[0.03] * 100])
     peers = {"slow": lambda: clock.spend(0.9), "quick": lambda: clock.spend(0.06)}
