@@ -26,8 +26,13 @@ def ceilings(total_timesteps: Any, time_limit: Any) -> tuple[float, float]:
 @contextmanager
 def until(deadline: float) -> Iterator[None]:
     """Abandon the block if it is still running at the deadline."""
-    with _deadline.set(deadline), suppress(OutOfTime):
-        yield
+    earlier = _deadline.get()
+    try:
+        _deadline.set(deadline)  # in here, so that no Ctrl-C can leave it in force
+        with suppress(OutOfTime):
+            yield
+    finally:
+        _deadline.set(earlier)
 
 
 def heed_deadline() -> None:
