@@ -3,6 +3,7 @@
 import argparse
 import json
 import re
+import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from ctrl_envs import TASKS, ControlEnv, evaluate
-from ctrl_envs.common.atomic import check_writable
 from ctrl_envs.drawing.film import check_film, film
 from ctrl_envs.envs import recipe_of
 from ctrl_envs.files import archive_path, find_archive
@@ -65,10 +65,14 @@ def _beside(agent: Path, chosen: Path | None, suffix: str) -> Path:
 
 
 def _destination(chosen: Path | None, default: Path) -> Path:
+    """Fail now, rather than after the work whose result is to go there."""
     if chosen is None and default.exists():
         raise FileExistsError(f"{default} exists; name it with --out to replace it")
-    check_writable(chosen or default)
-    return chosen or default
+    if (path := chosen or default).is_dir():
+        raise IsADirectoryError(f"{path} is a folder")
+    (folder := path.resolve().parent).mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=folder).close()
+    return path
 
 
 def _option(text: str) -> tuple[str, Any]:
