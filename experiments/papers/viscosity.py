@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from experiments.papers.compare import PLANS
 from experiments.papers.runs import LINE
 from experiments.problems.presets import PAPER_SETTINGS, PAPER_TASKS
 from experiments.problems.textbook import two_exits
@@ -73,11 +74,14 @@ def ablation_jobs() -> dict[tuple[str, str, float | None, int], Job]:
     jobs: dict[tuple[str, str, float | None, int], Job] = {}
     for task, agent, epsilon in itertools.product([*PAPER_TASKS, ""], reversed(METHODS), (None, 0)):
         paper = PAPER_SETTINGS.get(task, {}) if agent == "Algorithm 1" else {}
+        paper = paper and paper | {"iterations": PLANS["full"].iterations}
         # In four dimensions the paper's settings take minutes for each run.
         for seed in range(SEEDS if not paper else 5 if task == PAPER_TASKS[0] else 1):
             settings = paper | {"seed": seed} | ({} if epsilon is None else {"epsilon": epsilon})
+            # Under its own schedule, a run is the full comparison's, and is reused from it.
+            shared = {"budget": None, "curve": True} if epsilon is None else {}
             jobs[task, agent, epsilon, seed] = (
-                job(agent, task, settings) if task else _line_job(agent, epsilon, seed)
+                job(agent, task, settings, **shared) if task else _line_job(agent, epsilon, seed)
             )
     return jobs
 
