@@ -1,7 +1,5 @@
 """The larger tasks' benchmark: how it judges, and that its peers are what they claim to be."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -110,18 +108,24 @@ def test_a_plan_moves_to_a_finer_and_longer_mesh():
     assert (x[:, 0].tolist(), u[:, 0].tolist()) == ([0, 2, 4, 3, 2], [7, 7, 9, 9])
 
 
-def test_ppos_budget_fills_the_time_left_by_its_validations(monkeypatch):
-    clock = SimpleNamespace(now=0.0)
-    monkeypatch.setattr(jobs, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+@pytest.mark.parametrize("speedup", [1, 2])
+@pytest.mark.parametrize("perfect_at", [np.inf, 1000])
+def test_ppo_gets_at_least_our_time_unless_it_is_perfect(monkeypatch, speedup, perfect_at):
+    class Agent:  # which is its own stopwatch, on a machine that may speed up after the trial
+        def learn(self, budget):
+            self.num_timesteps = min(budget, perfect_at)
 
-    def learn(budget, callback):  # a validation takes 2 s, and a rollout and its update 0.5 s
-        for step in range(budget // 10):
-            clock.now += 2 * (step in (0, 9)) + 0.5 * (step > 0 and step % 4 == 0)
-            callback()
+        def seconds(self):
+            rate = 3e4 * (speedup if self.num_timesteps > jobs.TRIAL else 1)
+            return 10 + self.num_timesteps / rate
 
-    agent = SimpleNamespace(model=SimpleNamespace(n_steps=4, n_envs=10), learn=learn)
-    assert jobs.decisions_in(150, agent) == 40 * (150 - 25 * 2) / 0.5
-    assert jobs.decisions_in(1, agent) == 40
+    monkeypatch.setattr(jobs, "build", lambda *_: (Agent(),) * 2)
+    monkeypatch.setattr(Variant, "score", lambda *_: {})
+    result = jobs.ppo(DOUBLE, 0, 150)
+    if perfect_at < jobs.TRIAL:
+        assert result["decisions"] == jobs.TRIAL
+    else:
+        assert 150 <= result["seconds"] <= 150 * jobs.SPARE
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ CAPTION = (
     f"Means over the same {EPISODES} starts, with one core for each run. A start is at the goal if "
     f"it ends with √D < {NEAR} and never left the box or pushed on a wall. The shortfall is from "
     "trajectory optimisation's return, as a share of that return's distance from the goal's own. "
-    "PPO has one seed, and a budget sized to HJBPINN's longest run."
+    "PPO has one seed, and at least the time of HJBPINN's longest run."
 )
 
 

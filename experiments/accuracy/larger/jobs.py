@@ -3,12 +3,11 @@
 import time
 from typing import Any
 
-import numpy as np
-
 from experiments.problems.larger import Variant
 from experiments.runner.training import build
 
-PROBE = 5  # rollouts over which PPO's speed is measured
+TRIAL = 2**20  # decisions in PPO's first run
+SPARE = 1.3  # its next run aims high, since longer ones spend less of their time on validation
 
 
 def hjbpinn(name: str, seed: int, seconds: float) -> dict[str, Any]:
@@ -19,29 +18,18 @@ def hjbpinn(name: str, seed: int, seconds: float) -> dict[str, Any]:
 
 
 def ppo(name: str, seed: int, seconds: float) -> dict[str, Any]:
-    """Its learning rate falls to zero over its budget, so a time limit would cut it off hot."""
-    variant = Variant(name)
-    budget = decisions_in(seconds, build("PPO", variant.env, {"seed": seed})[0])
-    agent, watch = build("PPO", variant.env, {"seed": seed})
-    agent.learn(budget)
-    return {"seconds": watch.seconds(), "decisions": budget} | variant.score(agent)
+    """Train afresh on larger budgets, until a whole run takes at least `seconds`.
 
-
-def decisions_in(seconds: float, agent: Any) -> int:
-    """The budget that takes about so long to learn from, found by training `agent` a little."""
-    from baselines.rl.agents import CHECKS
-
-    steps, times = agent.model.n_steps, [time.perf_counter()]
-    rollout = steps * agent.model.n_envs
-
-    def note(*_: Any) -> bool:
-        times.append(time.perf_counter())
-        return True
-
-    agent.learn((PROBE + 1) * rollout, note)
-    check = times[1] - times[0]  # `learn` begins with a validation
-    each = np.median(np.diff(times[1::steps]))  # the median leaves the later validations out
-    return rollout * max(round((seconds - CHECKS * check) / each), 1)
+    Its learning rate falls to zero over its budget, so a time limit would cut it off hot.
+    """
+    variant, budget = Variant(name), TRIAL
+    while True:
+        agent, watch = build("PPO", variant.env, {"seed": seed})
+        agent.learn(budget)
+        took, perfect = watch.seconds(), agent.num_timesteps < budget
+        if took >= seconds or perfect:
+            return {"seconds": took, "decisions": budget} | variant.score(agent)
+        budget = round(budget * SPARE * seconds / took)
 
 
 def lqr(name: str) -> dict[str, Any]:
