@@ -20,6 +20,13 @@ from experiments.runner.worker import Job
 GRIDS = {"1024²": (1024, 2), "128³": (128, 3)}
 LARGER = {2: 3238, 3: 276}  # nodes on each axis that give ten times as many in all
 MEDIA = ("uniform", "smooth", "maze", "fine maze", "random", "white noise")
+# The shape, the spacings, and the decades that white noise spans.
+AWKWARD = {
+    "white noise over four decades": ((1024, 1024), (1, 1), 4),
+    "white noise, spacings of 100 : 1": ((1024, 1024), (100, 1), 1),
+    "white noise, three nodes wide": ((2**18, 3), (1, 1), 1),
+    "white noise on a line": ((2**20,), (1,), 1),
+}
 OURS = "ours"
 
 Solvers = dict[str, Callable[[], Array]]
@@ -159,6 +166,21 @@ def growth(name: str, n: int, d: int) -> dict[str, Any]:
     return {"ratio": seconds[0] / seconds[1], "grids": grids}
 
 
+def awkward(name: str) -> dict[str, float]:
+    """At second order, beside eikonalfm."""
+    import eikonalfm
+
+    shape, spacing, decades = AWKWARD[name]
+    compile_for(len(shape))
+    speed = 10 ** np.random.default_rng(0).uniform(-decades, 0, shape)
+    arguments = speed, tuple(n // 2 for n in shape), spacing
+    runners: Solvers = {
+        OURS: partial(travel_time, *arguments, order=2),
+        "eikonalfm": partial(eikonalfm.fast_marching, *arguments, 2),
+    }
+    return race(runners, runners[OURS](), speed > 0)["seconds"]
+
+
 def speed_row(grid: str, name: str, order: int, seconds: dict, errors: dict) -> dict[str, Any]:
     def error(value: float) -> str:
         return f"{value:.2e}" if value > 1e-10 else "exact"
@@ -211,6 +233,19 @@ def main() -> None:
         )
     ]
     write_table(options.out / "eikonal-growth.md", rows, "travel_time with its defaults.")
+
+    runs = [Job("experiments.speed.eikonal:awkward", {"name": name}) for name in AWKWARD]
+    rows = [
+        {
+            "grid": " × ".join(map(str, AWKWARD[name][0])),
+            "medium": name,
+            "ms": f"{1e3 * seconds[OURS]:.0f}",
+            "eikonalfm's ms": f"{1e3 * seconds['eikonalfm']:.0f}",
+            "times as fast": f"{seconds['eikonalfm'] / seconds[OURS]:.2f}",
+        }
+        for name, seconds in zip(AWKWARD, results_of(runs, options), strict=True)
+    ]
+    write_table(options.out / "eikonal-awkward.md", rows, "Grids that suit sweeping badly.")
 
 
 if __name__ == "__main__":
