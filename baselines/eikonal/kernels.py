@@ -116,17 +116,23 @@ def neighbour(grid: Grid, k: int, x: int, half: int) -> int:
 
 
 @bare
-def upwind(d: int, front: Front, sweep: Record, stencil: Record, x: int) -> tuple[float, int]:
-    """Choose the earlier neighbour on each axis. Returns the earliest time, and its origin."""
-    earliest, parent = inf, x
+def upwind(
+    d: int, front: Front, sweep: Record, stencil: Record, x: int, slowness: float
+) -> tuple[float, int]:
+    """Choose the earlier neighbour on each axis. Returns the earliest time, and x's origin.
+
+    That is the one whose wave gets to x soonest. With unequal spacings it need not be the earliest.
+    """
+    earliest, soonest, parent = inf, inf, x
     for k in range(d):
         at = u(sweep.at[k])
         lower = front.times[u(x + sweep.hops[k, at, 0, 0])]
         upper = front.times[u(x + sweep.hops[k, at, 0, 1])]
         half, t = u(upper < lower), min(lower, upper)
         stencil.half[k], stencil.t1[k] = half, t
-        parent = x + sweep.hops[k, at, 0, half] if t < earliest else parent
-        earliest = min(earliest, t)
+        arrival = t + (stencil.h[k] - 1) * slowness  # less the shortest step, which all must take
+        parent = x + sweep.hops[k, at, 0, half] if arrival < soonest else parent
+        earliest, soonest = min(earliest, t), min(soonest, arrival)
     return earliest, front.origin[u(parent)]
 
 
@@ -218,7 +224,7 @@ def differences(
     """
     d, speed = len(grid.shape), front.speed[u(x)]
     slowness = stencil.unit / speed
-    earliest, origin = upwind(d, front, sweep, stencil, x)
+    earliest, origin = upwind(d, front, sweep, stencil, x, slowness)
     r = r2 = per_r2 = at_source = 0.0
     if origin != NONE:
         if origin != stencil.origin:

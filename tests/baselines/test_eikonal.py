@@ -170,6 +170,21 @@ def test_a_corner_of_one_source_s_cell_is_reached_sooner_from_another():
     assert_allclose(travel_time(np.ones(6), [2.25, 2.5, 3]), [2.25, 1.25, 0.25, 0, 1, 2])
 
 
+def test_a_node_follows_the_wave_that_reaches_it_first_and_not_its_earliest_neighbour():
+    times = travel_time(np.ones((80, 80)), [(40, 40), (41, 42)], (100, 1))
+    assert times[39, 42] == pytest.approx(np.hypot(100, 2), rel=0.01)
+
+
+@given(seeds, st.sampled_from([1, 5, 20, 100]), st.booleans())
+def test_crowded_sources_are_no_worse_for_unequal_spacings(seed, ratio, between):
+    rng = np.random.default_rng(seed)
+    sources = rng.integers(12, 20, (4, 2)) + between * rng.random((4, 2))
+    spacing = rng.permutation([ratio, 1])
+    exact = np.min([cone((30, 30), source, spacing) for source in sources], 0)
+    # First order, at one node from two sources, is 29% short.
+    assert_allclose(travel_time(np.ones((30, 30)), sources, spacing), exact, rtol=0.35)
+
+
 @given(seeds, st.sampled_from([0.0, 1.0, 8.0]))
 def test_paths_reach_sources_between_nodes_however_rough_the_medium(seed, roughness):
     speed, nodes, spacing, periodic = random_problem(seed, {1: 30, 2: 40, 3: 12}, roughness)
