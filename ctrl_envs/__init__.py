@@ -7,13 +7,14 @@ import gymnasium as gym
 
 from .controller import GreedyController
 from .envs import ControlEnv, ControlVectorEnv
+from .planning import Plan
 from .problem import Angle, Choices, Interval, Problem
 from .scoring import Evaluation, Report, Trajectory, evaluate
 from .systems import TASKS
 
 __all__ = [
     *("Problem", "Interval", "Angle", "Choices", "TASKS", "ControlEnv", "ControlVectorEnv"),
-    *("GreedyController", "evaluate", "Evaluation", "Trajectory", "Report"),
+    *("GreedyController", "evaluate", "Evaluation", "Trajectory", "Plan", "Report"),
 ]
 
 _ENVS = {"entry_point": "ctrl_envs:ControlEnv", "vector_entry_point": "ctrl_envs:ControlVectorEnv"}

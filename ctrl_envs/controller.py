@@ -7,9 +7,10 @@ import numpy as np
 
 from .analysis import Survey
 from .common import Array, positive
-from .compiler import Program, attempt, rarely
+from .compiler import Program, Untraceable, attempt, rarely
 from .control import Policy, Stalling, ValueFunction
 from .drawing import Figure
+from .planning import Plan, plan
 from .problem import Problem
 from .scoring import TOLERANCE, Report, Trajectory, check, simulate
 
@@ -99,6 +100,21 @@ class GreedyController(Policy):
         """
         return simulate(self.problem, lambda x, h: self._ask(x, "act", h), x, duration, dt, seed)
 
+    def plan(self, x: Any, dt: float | None = None) -> Plan:
+        """The best trajectory that can be found from the state x. It is a real run.
+
+        `dt` is its control interval, by default the problem's.
+        """
+        if len(x := self.problem.domain.as_starts(x)) != 1:
+            raise ValueError(f"a plan starts from one state, got {len(x)}")
+        return plan(self, x[0], self.problem.dt if dt is None else positive("dt", dt))
+
+    def to_casadi(self) -> Any:
+        """`value` as a `casadi.Function` of one state. Later training does not change it."""
+        from .control.symbolic import symbolic_value
+
+        return symbolic_value(self, self._approximation_in_casadi())
+
     def check(
         self, reference: Any = None, starts: Any = None, tolerance: float = TOLERANCE
     ) -> Report:
@@ -121,6 +137,14 @@ class GreedyController(Policy):
         from ctrl_envs.drawing.plots import plot_maps
 
         return plot_maps(self, axes, through)
+
+    def _approximation_in_casadi(self) -> Any:
+        from .compiler.on_casadi import in_casadi
+
+        try:
+            return in_casadi(lambda x: self.value_function(x)[0], (self.problem.domain.size,))
+        except Untraceable as reason:
+            raise ValueError(f"V cannot be written for CasADi, since {reason}") from reason
 
     def _action(self, x: Array, dt: Any, far: bool) -> Array:
         return self.problem.control_set.encode(self.act(x, dt, far))

@@ -98,3 +98,11 @@ def test_gymnasiums_own_envs_score_as_well_as_sac(capsys):
     pendulum, car = map(float, re.findall(r"-?\d+\.\d+", capsys.readouterr().out))
     assert pendulum >= -157
     assert car >= 94.7
+
+
+@pytest.mark.accept
+def test_v_as_a_terminal_cost_brings_a_short_mpc_near_the_best_plan(capsys):
+    runpy.run_path(str(EXAMPLES / "casadi_mpc.py"), run_name="__main__")
+    without, with_v, best = map(float, re.findall(r"\d+\.\d+", capsys.readouterr().out))
+    assert without > 2 * best
+    assert with_v == pytest.approx(best, rel=0.02)

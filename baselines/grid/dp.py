@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -159,6 +159,11 @@ class GridDP(GreedyController):
 
     def _interpolate(self, x: Array) -> tuple[Array, Array]:
         return self.mesh.interpolate(self._values, x)
+
+    def _approximation_in_casadi(self) -> Any:
+        from baselines.grid.spline import spline
+
+        return spline(self.mesh, self._values)
 
     def _check_memory(self) -> None:
         needed = bytes_needed(self.mesh, self._controls, corner_count(self.problem))

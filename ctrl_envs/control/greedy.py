@@ -126,9 +126,11 @@ class Policy:
         return greedy(survey.problem, x, jet_of(survey.problem, value, x), dt, self.stalling)[0]
 
     def value_at(self, x: Array) -> Array:
-        """V may jump where the episode is over, which no approximation shows."""
-        v, over = self.value_function(x)[0], self.problem.is_over(x)
-        return where_needed(over, self.problem.payout, x, otherwise=v)
+        return self.unless_over(x, self.value_function(x)[0])
+
+    def unless_over(self, x: Array, v: Array) -> Array:
+        """V may jump where the episode is over, which no approximation v shows."""
+        return where_needed(self.problem.is_over(x), self.problem.payout, x, otherwise=v)
 
     def residual_at(self, x: Array) -> Array:
         problem = self.survey.problem

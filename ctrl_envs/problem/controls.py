@@ -113,7 +113,7 @@ class ContinuousControls(Controls):
     dtype = np.float32
 
     def __init__(self, axes: Sequence[Interval | Angle]) -> None:
-        self._periodic = np.array([isinstance(axis, Angle) for axis in axes])
+        self.periodic = np.array([isinstance(axis, Angle) for axis in axes])
         self.low = np.array([axis.low for axis in axes], float)
         self.high = np.array([axis.high for axis in axes], float)
         self.size = len(axes)
@@ -130,7 +130,7 @@ class ContinuousControls(Controls):
         u = finite_array("an action", actions)
         if u.shape != (*batch, self.size):
             raise ValueError(f"expected actions of shape {(*batch, self.size)}, got {u.shape}")
-        u -= 2 * np.pi * self._periodic * np.rint(u / (2 * np.pi)) * (abs(u) > np.pi + self._slack)
+        u -= 2 * np.pi * self.periodic * np.rint(u / (2 * np.pi)) * (abs(u) > np.pi + self._slack)
         clipped = np.minimum(np.maximum(u, self.low), self.high)
         if (abs(u - clipped) > self._slack).any():
             raise ValueError(f"the action {u} must lie between {self.low} and {self.high}; clip it")
@@ -139,15 +139,19 @@ class ContinuousControls(Controls):
     def encode(self, u: Array) -> Array:
         return u
 
+    def confine(self, u: Array) -> Array:
+        """The nearest control in the box: headings wrap, and the others clip."""
+        return (u - 2 * np.pi * self.periodic * np.rint(u / (2 * np.pi))).clip(self.low, self.high)
+
     def _breadth(self, form: Form) -> int:
         return max(len(pattern(self.size, form.kind).points), 17)
 
     def _search(self, objective: Objective, count: int, form: Form) -> tuple[Array, Array]:
-        z, score = search(lambda z, k: objective(self._control(z), k), count, self._periodic, form)
+        z, score = search(lambda z, k: objective(self._control(z), k), count, self.periodic, form)
         return self._control(z), score
 
     def _control(self, z: Array) -> Array:
-        z = np.where(self._periodic, z - 2 * np.rint(z / 2), z) if self._periodic.any() else z
+        z = np.where(self.periodic, z - 2 * np.rint(z / 2), z) if self.periodic.any() else z
         u = (1 - z) / 2 * self.low + (1 + z) / 2 * self.high  # exact at both ends
         return np.minimum(np.maximum(u, self.low), self.high)
 

@@ -1,7 +1,6 @@
 """The whole discounted return of a policy, however long the discount takes to run out."""
 
 import math
-from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,6 +16,8 @@ from .rollout import rollout
 
 # The controls of some of the runs: their row numbers, their states and the time -> (B, m).
 Pilot = Callable[[Array, Array, float], Array]
+# After a step of those: their rows, controls and states, their steps so far, and which go on.
+Watch = Callable[[Array, Array, Array, Array, Array], None]
 
 HORIZON = 5  # in units of 1/ρ, whatever the episode's length: a slow drift to failure must show
 WINDOW = 20  # steps over which a run is judged to have settled
@@ -40,6 +41,7 @@ def lifetimes(
     method: Method = Method.MIDPOINT,
     settled: float = 1e-3,
     value: ValueFunction | None = None,
+    watch: Watch | None = None,
 ) -> Lifetimes:
     """Run from each state until it ends or settles, or for `limit` steps.
 
@@ -56,7 +58,9 @@ def lifetimes(
     rng, span = np.random.default_rng(0), WINDOW * dt
     for window in range(windows):
         steps, policy = range(window * WINDOW, (window + 1) * WINDOW), partial(pilot, rows)
-        ((_, runs),) = deque(rollout(problem, policy, x, dt, steps, rng, method, value), 1)
+        for u, runs in rollout(problem, policy, x, dt, steps, rng, method, value):
+            if watch:
+                watch(rows, u, runs.x, steps.start + runs.totals[:, 0], runs.live)
         moved = abs(domain.between(x, runs.x) / domain.half).max(1) / span
         still = (moved * problem.scales.timescale < settled) & (window > 0) & (not problem.noises)
         x, over = runs.x, ~runs.live | still | (window == windows - 1)

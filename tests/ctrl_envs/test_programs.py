@@ -1,4 +1,4 @@
-"""A traced program gives NumPy's answers on the machine, on tensors and as ONNX, or is refused."""
+"""A traced program gives NumPy's answers on the machine, on tensors, as ONNX and in CasADi."""
 
 import functools
 import itertools
@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 from ctrl_envs.compiler import Program, Untraceable, as_floats, rarely, scalars, variable
+from ctrl_envs.compiler.on_casadi import in_casadi
 from ctrl_envs.problem.snapshot import OnTensors
 from pinn_agent.export import Graph
 
@@ -34,7 +35,7 @@ def in_onnx(program, x):
     return session.run(None, {"state": x.astype(np.float32)})[0]
 
 
-def compare(function, x=POINTS, tolerance=1e-12):
+def compare(function, x=POINTS, tolerance=1e-12, with_casadi=True):
     program, true = Program(lambda x: as_floats(function(x)), [x.shape[1:]]), as_floats(function(x))
     assert_allclose(program(torch.tensor(x)), true, tolerance, tolerance)
     # onnxruntime's arctangent is in single precision.
@@ -42,6 +43,10 @@ def compare(function, x=POINTS, tolerance=1e-12):
     # The machine hands back to NumPy what is not finite.
     finite = np.isfinite(true.reshape(len(x), -1)).all(1)
     assert_allclose(program(x[finite]), true[finite], tolerance, tolerance)
+    if with_casadi:
+        symbolic = in_casadi(lambda x: as_floats(function(x)), x.shape[1:]).map(len(x))
+        found = symbolic(x.T).full().T.reshape(true.shape)
+        assert_allclose(found[finite], true[finite], tolerance, tolerance)
     for row in np.flatnonzero(finite)[::5]:  # one state has a loop of its own
         assert_allclose(program(x[[row]]), true[[row]], tolerance, tolerance)
     assert all(program(x[[row]]) is None for row in np.flatnonzero(~finite))
@@ -115,7 +120,8 @@ MATRICES = {
 
 @pytest.mark.parametrize("name", [*IDIOMS, *MATRICES])
 def test_idioms(name):
-    compare(MATRICES.get(name) or on_columns(IDIOMS[name]))
+    # CasADi takes (a + 1) - 1 as a, and so log1p is good only to the rounding of 1.
+    compare(MATRICES.get(name) or on_columns(IDIOMS[name]), with_casadi=name != "a tiny log1p")
 
 
 def written_in_place(x):

@@ -1,0 +1,108 @@
+"""Real runs that follow a script of controls, and then the controller."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ctrl_envs.common import Array
+from ctrl_envs.control import Policy
+from ctrl_envs.dynamics import Method
+from ctrl_envs.scoring import lifetimes
+
+NEAR = 0.02  # half-widths from where a route comes to rest
+LINEAR = 0.1  # and from a rest, within which a problem is nearly linear and quadratic
+
+
+class Route(NamedTuple):
+    """u[k] is held from t[k] to t[k + 1]."""
+
+    t: Array  # (T + 1,)
+    x: Array  # (T + 1, n)
+    u: Array  # (T, m)
+    value: float  # the whole discounted return
+    ended: bool
+
+    def states_at(self, t: Array) -> Array:
+        return np.column_stack([np.interp(t, self.t, column) for column in self.x.T])
+
+    def controls_at(self, t: Array) -> Array:
+        return self.u[np.searchsorted(self.t[1:-1], t, "right")]
+
+    def script(self, dt: float) -> Array:
+        """Its controls, one for each interval of dt."""
+        return self.controls_at(dt * (np.arange(np.ceil(self.t[-1] / dt - 1e-9)) + 0.5))
+
+    def first(self, steps: int, ended: bool = False) -> Route:
+        return Route(self.t[: steps + 1], self.x[: steps + 1], self.u[:steps], self.value, ended)
+
+
+def follow(
+    policy: Policy, start: Array, scripts: Sequence[Array], dt: float, limit: int
+) -> list[Route]:
+    """A run for each script, until it ends or settles, or for about `limit` steps."""
+    problem, lengths = policy.survey.plant, np.array([len(script) for script in scripts])
+    scripted, offsets = np.concatenate(scripts), np.cumsum(lengths) - lengths
+    x = np.tile(start, (len(scripts), 1))
+    states, controls = [x], []
+    elapsed, live = np.zeros(len(x)), np.ones(len(x), bool)
+
+    def pilot(rows: Array, y: Array, t: float) -> Array:
+        u, own = np.empty((len(y), scripted.shape[1])), (k := round(t / dt)) >= lengths[rows]
+        u[~own] = scripted[offsets[rows[~own]] + k]
+        if own.any():
+            u[own] = policy.act(np.asfortranarray(y[own]), dt)
+        return u
+
+    def watch(rows: Array, u: Array, y: Array, steps: Array, going: Array) -> None:
+        states.append(np.empty(x.shape))
+        controls.append(np.empty((len(x), u.shape[1])))
+        states[-1][rows], controls[-1][rows], elapsed[rows], live[rows] = y, u, steps, going
+
+    returns = lifetimes(problem, pilot, x, dt, limit, Method.RK4, watch=watch).returns
+    paths, held, routes = np.stack(states, 1), np.stack(controls, 1), []
+    for i, steps in enumerate(elapsed):
+        count = max(int(np.ceil(steps)), 1)
+        t = dt * np.minimum(np.arange(count + 1), steps)
+        routes.append(Route(t, paths[i, : count + 1], held[i, :count], returns[i], not live[i]))
+    return routes
+
+
+def arrival(policy: Policy, route: Route, distance: float) -> int:
+    """The node at which it first comes within so many half-widths of its last state."""
+    domain = policy.problem.domain
+    return int(
+        (abs(domain.between(route.x[-1], route.x)) <= distance * domain.half).all(1).argmax()
+    )
+
+
+def until_rest(policy: Policy, route: Route) -> Route:
+    """Without most of the time that it spends at rest, where V says all there is to say."""
+    domain = policy.problem.domain
+    away = abs(domain.between(route.x[-1], route.x) / domain.half).max(1)
+    moving = np.flatnonzero(away > NEAR * min(away.max(), 1))
+    if route.ended or not len(moving):
+        return route
+    return route.first(
+        min(int(np.searchsorted(route.t, 1.5 * route.t[moving[-1]])) + 2, len(route.u))
+    )
+
+
+def regulator(policy: Policy) -> Policy | None:
+    """Greedy on the Riccati solution, if there is one. Near rest it is exact, as V is not."""
+    survey, local = policy.survey, policy.survey.riccati
+    if not (local and local.fastest and len(survey.rests)):
+        return None
+
+    def value(x: Array) -> tuple[Array, Array]:
+        z = survey.plant.domain.between(local.rest, x)
+        return survey.top - (z @ local.p * z).sum(1), -2 * z @ local.p
+
+    return Policy(survey, value, policy.stalling)
+
+
+def finisher(policy: Policy, route: Route) -> Policy:
+    """The one whose V is the more accurate where a route stops."""
+    domain, rests = policy.problem.domain, policy.survey.rests
+    near = (abs(domain.between(rests, route.x[-1]) / domain.half) < LINEAR).all(1).any()
+    return (near and regulator(policy)) or policy
