@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # For the experiments: CLUSTER=tcp://host:port runs their jobs on Dask.
 RUNNER := $(if $(CLUSTER),--cluster "$(CLUSTER)")
 
-.PHONY: help demo test lint accept compare intervals grid figures accuracy bench peers larger scaling
+.PHONY: help demo test lint accept compare intervals grid figures accuracy field bench peers larger scaling
 
 help:  ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "%-10s %s\n", $$1, $$2}' Makefile
@@ -30,6 +30,9 @@ accept: .venv/dev  ## The long tests, four more seeds of the short ones, and ten
 
 accuracy: .venv/$(if $(CLUSTER),dev,base)  ## Every problem with a known answer, on five seeds
 	$(BIN)/python -m experiments.accuracy.known $(RUNNER)
+
+field: .venv/$(if $(CLUSTER),dev,base)  ## Both solvers on others' problems; ONLY="1 5" for some cases
+	$(BIN)/python -m experiments.accuracy.field $(if $(ONLY),--only $(ONLY)) $(RUNNER)
 
 figures: .venv/$(if $(CLUSTER),dev,base)  ## Both papers' figures; ONLY=rocket for some of them
 	$(BIN)/python -m experiments.papers $(if $(ONLY),--only $(ONLY)) $(RUNNER)

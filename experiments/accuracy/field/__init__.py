@@ -1,0 +1,1 @@
+"""Both solvers on problems that we did not write, beside independent references."""

@@ -1,0 +1,67 @@
+"""Solve each field case with default settings, and set a real run beside the best there is."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from experiments.problems.field import FIELD, FieldCase, number
+from experiments.runner.pool import command_line, run
+from experiments.runner.report import write_table
+from experiments.runner.worker import Job
+
+SECONDS = 180  # at which a solver is cut off
+WRONG = 0.05  # the excess that no flag should pass
+TITLES = ["best", "real run", "V", "excess", "converged", "check ok", "false passes", "seconds"]
+TITLES += ["a plan's excess"]
+CAPTION = (
+    "A real run at the problem's default dt, from the listed start and the seed where it is worst. "
+    "The excess is a share of the best. A false pass has a run more than "
+    f"{WRONG:.0%} from the best, with both flags true. Solvers are cut off at {SECONDS} s."
+)
+
+
+def row(name: str, solver: str, case: FieldCase, results: list[dict[str, Any]]) -> dict[str, str]:
+    """For the results of each seed, of which a failed one is empty."""
+    cells = ["FAILED", *[""] * (len(TITLES) - 1)]
+    if all(results):
+        found = {key: np.array([result[key] for result in results]) for key in results[0]}
+        excess = case.excess(found["runs"])
+        worst = np.unravel_index(np.nanargmax(excess), excess.shape)
+        false = found["converged"] & found["ok"] & (excess > WRONG).any(1)
+        figures = [*case.best.values()][worst[1]], found["runs"][worst], found["values"][worst]
+        cells = [*(f"{figure:.4g}" for figure in figures), f"{excess[worst]:z,.1%}"]
+        cells += [f"{found[flag].sum()}/{len(results)}" for flag in ("converged", "ok")]
+        cells += [str(false.sum() or ""), f"{found['seconds'].max():.0f}"]
+        cells += [f"{np.nanmax(case.excess(found['plans'])):z,.2%}" if "plans" in found else ""]
+    return {"case": name, "solver": solver, **dict(zip(TITLES, cells, strict=True))}
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser, numbers = command_line(__doc__), sorted(set(map(number, FIELD)))
+    parser.add_argument("--only", nargs="+", type=int, choices=numbers, default=numbers)
+    parser.add_argument("--seeds", type=int, default=1)
+    options = parser.parse_args(argv)
+    names = [name for name in FIELD if number(name) in options.only]
+    solvers: Any = {"HJBPINN": [{"seed": seed} for seed in range(options.seeds)], "GridDP": [{}]}
+    calls = [
+        {"name": name, "solver": solver, "settings": settings, "seconds": SECONDS}
+        for name in names
+        for solver, each in solvers.items()
+        for settings in each
+    ]
+    outcomes = run([Job("experiments.accuracy.field.jobs:solve", call) for call in calls], options)
+    results = (outcome.result for outcome in outcomes)
+    rows = [
+        row(name, solver, FIELD[name](), [next(results) for _ in each])
+        for name in names
+        for solver, each in solvers.items()
+    ]
+    write_table(options.out / "field.md", rows, CAPTION)
+    if failed := sum(bool(outcome.error) for outcome in outcomes):
+        sys.exit(f"{failed} of {len(calls)} runs failed")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,171 @@
+"""A plan is a real run, and the best one, even from a poor controller."""
+
+import casadi
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import special
+
+from baselines import GridDP
+from ctrl_envs import Angle, Choices, ControlEnv, GreedyController, Interval
+from experiments.accuracy.field.jobs import real_runs
+from experiments.problems.field import FIELD
+from pinn_agent import HJBPINN
+from tests.support import line, lq, lq_gain
+
+
+def clueless(problem):
+    return GreedyController(problem, lambda x: (np.zeros(len(x)), np.zeros(x.shape)))
+
+
+def replayed(plan):
+    """The discounted return that the env pays for a plan's controls, and whether it ended."""
+    env, rho, total = ControlEnv(plan.problem), plan.problem.discount_rate, 0
+    env.reset(options={"state": plan.x[0]})
+    for t, u, x in zip(plan.t, plan.u, plan.x[1:], strict=False):
+        y, reward, ended, _, _ = env.step(env.problem.control_set.encode(u[None])[0])
+        assert_allclose(y, x, atol=1e-9)
+        total += np.exp(-rho * (t + env.dt / 2)) * reward
+    return plan.problem.sign * total, ended
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("1 Bryson–Denham", "3 horizon of 10", "4 lane change", "12 two ends", "13 Jennings"),
+        *("14 brachistochrone", "15 batch reactor"),
+    ],
+)
+def test_a_plan_is_the_best_run_that_the_env_allows(name):
+    case = FIELD[name]()
+    plan = clueless(case.problem).plan(case.starts[0])
+    assert abs(case.excess(plan.value)) < 1e-3
+    assert replayed(plan) == (pytest.approx(plan.value, rel=1e-6), True)
+
+
+def test_it_rides_an_obstacle_without_touching_it():
+    problem = line(
+        states=[Interval(-2, 2)] * 2,
+        controls=[Angle()],
+        dynamics=lambda x, u: np.column_stack([np.cos(u), np.sin(u)]),
+        reward=None,
+        cost=lambda x, u: np.ones(len(x)),
+        obstacle=lambda x: (x**2).sum(1) - 0.5**2,
+        target=lambda x: (x[:, 0] - 1) ** 2 + x[:, 1] ** 2 - 0.1**2,
+        discount_rate=0,
+    )
+    plan = clueless(problem).plan([-1, 0])
+    assert plan.value == pytest.approx(3**0.5 + np.pi / 6 - 0.1, rel=1e-3)  # two tangents, an arc
+    assert plan.value == pytest.approx(plan.t[-1], rel=1e-4)
+
+
+@pytest.fixture(scope="module")
+def regulator():
+    return clueless(lq())
+
+
+@settings(max_examples=8)
+@given(st.floats(-1, 1))
+def test_with_no_ending_it_comes_to_rest(regulator, x):
+    assert regulator.plan([x]).value == pytest.approx(lq_gain() * x * x, rel=1e-3, abs=1e-7)
+
+
+@pytest.mark.parametrize("edge", ["wall", "saturate", "exit", "terminal"])
+def test_each_kind_of_edge(edge):
+    ends = edge in ("exit", "terminal")
+    problem = line(edge, **{"exit_reward": lambda x: 3 * x[:, 0]} if ends else {})
+    on_the_way = 1.3 - 2 * np.exp(-0.7)  # at full speed, from 0.3 to 1
+    plan = GridDP(problem, 21).learn().plan([0.3])
+    assert plan.value == pytest.approx(on_the_way + np.exp(-0.7) * (3 if ends else 1), rel=1e-3)
+
+
+@pytest.mark.parametrize("count", [3, 33])  # which are mixed, and searched by rollouts
+def test_finite_controls(count):
+    choices = np.linspace(-1, 1, count)
+    problem = lq(controls=[Choices(choices)], cost=lambda x, u: abs(x[:, 0]), discount_rate=2)
+    plan = GreedyController(problem, lambda x: (-abs(x[:, 0]), -np.sign(x - 0.2))).plan([0.8])
+    assert set(plan.u.ravel()) <= set(choices)
+    assert plan.value == pytest.approx(0.8 / 2 - (1 - np.exp(-1.6)) / 4, rel=1e-2)
+
+
+def test_functions_that_cannot_be_traced_are_searched_by_rollouts():
+    problem = lq(dynamics=lambda x, u: special.erfinv(special.erf(u)))
+    agent = GreedyController(problem, lambda x: (-0.6 * x[:, 0] ** 2, -1.2 * x))
+    assert not problem.traceable
+    assert real_runs(agent, np.ones((1, 1))) > 1.015 * lq_gain()
+    assert agent.plan([1]).value == pytest.approx(lq_gain(), rel=5e-3)
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+def test_it_is_never_worse_than_the_controller(continuous):
+    env = gym.make("Pendulum-CT-v0", dt=0.02, discount_rate=1, continuous=continuous)
+    agent, x = GridDP(env, 30).learn(), np.array([[2.0, -1]])
+    assert agent.plan(x).value >= real_runs(agent, x)[0] - 1e-3
+
+
+def test_it_is_drawn_and_takes_another_interval(regulator):
+    plan = regulator.plan([1], dt=0.25)
+    assert_allclose(np.diff(plan.t), 0.25)
+    assert plan.value == pytest.approx(lq_gain(), rel=0.01)
+    assert len(plan.plot().axes) == 2
+
+
+def test_a_start_that_is_already_over():
+    problem = line("terminal", exit_reward=lambda x: 3 * x[:, 0])
+    plan = clueless(problem).plan([1])
+    assert (plan.value, plan.t[-1]) == (3, 0)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(([2],), "outside"), (([[0], [1]],), "one state"), (([0], 0), "dt"), (([0], 1e-9), "limited")],
+)
+def test_bad_input_is_named(regulator, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        regulator.plan(*arguments)
+
+
+def test_noise_is_refused():
+    with pytest.raises(ValueError, match="noise"):
+        clueless(lq(diffusion=lambda x, u: 0.1 + 0 * x[..., None])).plan([0])
+
+
+def own_module():
+    return torch.nn.Sequential(torch.nn.Linear(3, 8), torch.nn.Tanh(), torch.nn.Linear(8, 1))
+
+
+@pytest.mark.parametrize("network", ["mlp", "fourier", own_module()], ids=lambda n: str(n)[:7])
+def test_v_in_casadi_is_the_agents_own_and_does_not_follow_it(network):
+    agent = HJBPINN(gym.make("Pendulum-CT-v0", continuous=True), seed=0, network=network).learn(8)
+    v, x = agent.to_casadi(), np.random.default_rng(0).uniform(-9, 9, (20, 2))
+    for kind in (casadi.SX, casadi.MX):
+        z = kind.sym("z", 2)
+        both = casadi.Function("both", [z], [v(z), casadi.gradient(v(z), z)])
+        values, slopes = (a.full().T for a in both(x.T))
+        assert_allclose(values[:, 0], agent.value(x), atol=1e-10)
+        assert_allclose(slopes, agent.gradient(x), atol=1e-8)
+    agent.learn(8)
+    assert_allclose(v(x.T).full().T, values, atol=1e-10)
+
+
+def test_v_in_casadi_has_the_costs_sign_and_the_final_cost():
+    problem = lq(horizon=1, final_reward=lambda x: -3 * x[:, 0] ** 2)
+    for agent in (HJBPINN(problem, seed=0).learn(8), GridDP(problem).learn()):
+        v = agent.to_casadi()
+        assert float(v([0.5, 1])) == pytest.approx(0.75)
+        assert float(v([0.5, 0.2])) == pytest.approx(agent.value([0.5, 0.2]), rel=1e-3)
+
+
+def test_a_grids_v_in_casadi_is_smooth_across_cells_and_the_seam():
+    grid = GridDP(gym.make("Pendulum-CT-v0"), (64, 41))
+    theta, omega = grid.mesh.states(np.arange(grid.mesh.size)).T
+    grid._values[:] = np.sin(theta) + omega / 10
+    x = np.vstack([np.random.default_rng(0).uniform(-10, 10, (50, 2)), [np.pi, 10], [-np.pi, -10]])
+    z, v = casadi.MX.sym("z", 2), grid.to_casadi()
+    bend = casadi.Function("bend", [z], [casadi.hessian(v(z), z)[0][0, 0]])
+    assert_allclose(v(x.T).full()[0], np.sin(x[:, 0]) + x[:, 1] / 10, atol=2e-3)
+    assert_allclose(bend(x[:50].T).full()[0], -np.sin(x[:50, 0]), atol=5e-3)

@@ -1,0 +1,46 @@
+"""The field cases' optima are remade, and their table says what a real run cost."""
+
+import numpy as np
+import pytest
+
+from baselines import GridDP
+from experiments.accuracy.field.__main__ import main, row
+from experiments.accuracy.field.jobs import real_runs
+from experiments.accuracy.field.references import remake
+from experiments.problems.field import FIELD, number
+from tests.support import lq, lq_gain
+
+QUICK = 3, 12, 13, 17
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.accept] * (number(n) not in QUICK)) for n in FIELD]
+)
+def test_each_optimum_is_remade_without_our_solvers(name):
+    assert remake(name)["best"] == pytest.approx([*FIELD[name]().best.values()], 3e-4, 1e-7)
+
+
+@pytest.mark.parametrize("noise", [0, 0.2])
+def test_a_real_run_costs_what_the_closed_form_says(noise):
+    diffusion = (lambda x, u: noise + 0 * x[..., None]) if noise else None
+    agent = GridDP(lq(diffusion=diffusion)).learn()
+    exact = lq_gain() * (np.array([0.25, 0.04]) + noise**2 / 0.5)
+    assert real_runs(agent, np.array([[0.5], [-0.2]])) == pytest.approx(exact, rel=0.02)
+
+
+def test_a_row_has_the_worst_start_and_counts_false_passes():
+    case = FIELD["9 reactor"]()
+    first, second = case.best.values()
+    good = {"runs": [first, second], "values": [1, 2], "converged": True, "ok": True, "seconds": 3}
+    bad = good | {"runs": [1.1 * first, 1.2 * second]}
+    found = row("9", "ours", case, [good, bad, bad | {"ok": False}])
+    assert [found[key] for key in ("excess", "V", "check ok", "false passes")] == [
+        *("20.0%", "2", "2/3", "1")
+    ]
+    assert row("9", "ours", case, [good, {}])["best"] == "FAILED"
+
+
+@pytest.mark.accept
+def test_the_command(tmp_path):
+    main(["--only", "12", "--out", str(tmp_path)])
+    assert (tmp_path / "field.md").read_text().count("| 0.3333 |") == 2
