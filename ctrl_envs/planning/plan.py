@@ -16,7 +16,7 @@ from ctrl_envs.scoring import Trajectory
 from ctrl_envs.scoring.lifetime import HORIZON
 
 from .evolution import evolve
-from .routes import Route, arrival, finisher, follow, until_rest
+from .routes import Route, finisher, follow, from_end, until_rest
 
 DETOURS = 31
 SHORTEST, LONGEST = 0.2, 4  # of a detour, in crossings of half the box
@@ -65,7 +65,7 @@ def _best_run(policy: Policy, start: Array, dt: float, limit: int) -> Route:
         found = until_rest(policy, evolve(policy, scouts[0], h, SCOUTING, rng))
         script = found.script(dt)
     # A script is open loop, so near an unstable goal feedback may do better.
-    times = [found.t[arrival(policy, found, distance)] for distance in HANDOVERS]
+    times = found.t[(from_end(policy, found)[:, None] <= HANDOVERS).argmax(0)]
     scripts = [script, *(script[: round(t / dt)] for t in np.unique(times))]
     runs = follow(finisher(policy, found), start, scripts, dt, limit)
     runs += follow(policy, start, [script[:0], until_rest(policy, scouts[0]).script(dt)], dt, limit)

@@ -33,8 +33,8 @@ class Route(NamedTuple):
         """Its controls, one for each interval of dt."""
         return self.controls_at(dt * (np.arange(np.ceil(self.t[-1] / dt - 1e-9)) + 0.5))
 
-    def first(self, steps: int, ended: bool = False) -> Route:
-        return Route(self.t[: steps + 1], self.x[: steps + 1], self.u[:steps], self.value, ended)
+    def first(self, steps: int) -> Route:
+        return Route(self.t[: steps + 1], self.x[: steps + 1], self.u[:steps], self.value, False)
 
 
 def follow(
@@ -68,18 +68,15 @@ def follow(
     return routes
 
 
-def arrival(policy: Policy, route: Route, distance: float) -> int:
-    """The node at which it first comes within so many half-widths of its last state."""
+def from_end(policy: Policy, route: Route) -> Array:
+    """How many half-widths each node is from the last."""
     domain = policy.problem.domain
-    return int(
-        (abs(domain.between(route.x[-1], route.x)) <= distance * domain.half).all(1).argmax()
-    )
+    return abs(domain.between(route.x[-1], route.x) / domain.half).max(1)
 
 
 def until_rest(policy: Policy, route: Route) -> Route:
     """Without most of the time that it spends at rest, where V says all there is to say."""
-    domain = policy.problem.domain
-    away = abs(domain.between(route.x[-1], route.x) / domain.half).max(1)
+    away = from_end(policy, route)
     moving = np.flatnonzero(away > NEAR * min(away.max(), 1))
     if route.ended or not len(moving):
         return route
