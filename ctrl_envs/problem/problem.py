@@ -82,7 +82,7 @@ class Problem(Equations):
                 "noise cannot be combined with stiff dynamics: a step would be far longer than "
                 "the fast modes, and would misjudge the noise on them"
             )
-        self.dt = round_down(0.02 / scales.speed) if dt is None else positive("dt", dt)
+        self.dt = round_down(0.02 / scales.pace) if dt is None else positive("dt", dt)
         for region in self.regions:  # noise goes as the root of the time
             far = 3 * scales.speed * self.dt
             region.stride = max(region.stride, far, 2 * math.sqrt(far) if self.diffusion else 0)
