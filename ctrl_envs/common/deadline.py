@@ -1,6 +1,8 @@
 """Limits on `learn`, and a deadline that long loops heed without having it passed down to them."""
 
 import math
+import signal
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -38,3 +40,19 @@ def until(deadline: float) -> Iterator[None]:
 def heed_deadline() -> None:
     if time.monotonic() > _deadline.get():
         raise OutOfTime
+
+
+@contextmanager
+def postponing_interrupts() -> Iterator[list[int]]:
+    """For a library that would swallow Ctrl-C. The list is filled at once, so that it can stop."""
+    caught: list[int] = []
+    if threading.current_thread() is not threading.main_thread():  # which alone is interrupted
+        yield caught
+        return
+    usual = signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
+    try:
+        yield caught
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if caught:
+            signal.raise_signal(signal.SIGINT)

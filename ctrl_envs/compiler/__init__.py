@@ -6,7 +6,8 @@ and the network are each written once, in NumPy, and no problem needs compiling 
 """
 
 from .arrays import as_floats, is_traced, namespace, variable
-from .fuse import fused
+from .derivatives import gradient, pattern_of
+from .fuse import fused, scan
 from .layers import Operand, layered
 from .masks import pick, rarely, some, where_needed
 from .program import Program, agree, attempt, faithful, rows_of, tree_map

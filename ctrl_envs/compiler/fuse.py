@@ -1,4 +1,4 @@
-"""The decorator that makes a function of batches run as one program."""
+"""Running a function of batches, or a loop over it, as one program."""
 
 import functools
 from collections.abc import Callable
@@ -7,8 +7,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from ctrl_envs.common.deadline import heed_deadline
+
 from .arrays import Traced, is_traced, namespace
-from .program import Program, attempt, tree_map
+from .program import Program, attempt, rows_of, tree_map
+
+_loops: WeakKeyDictionary[Any, dict[tuple, Program | None]] = WeakKeyDictionary()
 
 
 def fused[Function: Callable[..., Any]](function: Function) -> Function:
@@ -37,6 +41,31 @@ def fused[Function: Callable[..., Any]](function: Function) -> Function:
         return tree_map(lambda a: xp.tensor(a, device=inputs[0].device), function(owner, *hosted))
 
     return cast(Function, call)
+
+
+def scan(function: Callable, owner: Any, carry: Any, series: Any, *fixed: Any, traced: bool) -> Any:
+    """Each carry = function(owner, carry, item, *fixed), stacked, for the items of `series`.
+
+    Its arrays have leading axes (T, B). If `traced`, the function runs as if it were `fused`, and
+    a step costs a few microseconds besides its arithmetic.
+    """
+    heed_deadline()
+    _extract(series, fed := list[Any](), [])
+    if traced:
+        arguments, inputs = (carry, rows_of(series, 0), *fixed), list[Any]()
+        key, programs = _extract(arguments, inputs, [function]), _loops.setdefault(owner, {})
+        if key not in programs:
+            programs[key] = _trace(function, owner, arguments, inputs)
+        if (program := programs[key]) and (result := program.scan(inputs, fed)) is not None:
+            return result
+    carries = [carry := function(owner, carry, rows_of(series, k), *fixed) for k in range(len(fed[0]))]
+    return _stacked(carries)
+
+
+def _stacked(trees: list[Any]) -> Any:
+    if not isinstance(trees[0], tuple):
+        return np.array(trees)
+    return tuple.__new__(type(trees[0]), map(_stacked, map(list, zip(*trees, strict=True))))
 
 
 def _extract(arguments: tuple, inputs: list[Any], key: list[Any]) -> tuple:

@@ -77,12 +77,8 @@ class Program:
         The first argument is a batch. Any other may be a single row, or a number.
         """
         if isinstance(arguments[0], np.ndarray):
-            inputs = np.empty((len(self.inputs), count := len(arguments[0])))
-            for at, a in zip(self._places, arguments):  # noqa: B905 (the keyword takes time)
-                if not isinstance(a, float):
-                    a = (a.reshape(len(a), at.stop - at.start) if a.ndim > 2 else a).T
-                inputs[at] = a
-            outputs = np.empty((len(self.results) + 1, count))
+            inputs = self._laid_out(arguments)
+            outputs = np.empty((len(self.results) + 1, inputs.shape[1]))
             if not self._machine(inputs, outputs) and strict:
                 return None
         else:
@@ -94,6 +90,24 @@ class Program:
         outputs = np.empty((len(self.results) + 1, 1))
         finite = self._machine(np.array(entries, float)[:, None], outputs)
         return _read(outputs, self._layout) if finite else None
+
+    def scan(self, arguments: Sequence[Any], series: Sequence[Any]) -> Any:
+        """The results of T calls, with that as their first axis. None if any is in doubt.
+
+        Each call's results are the next one's first arguments. The arguments after those come from
+        `series`, whose leading axes are (T, B).
+        """
+        inputs, carried, machine = self._laid_out(arguments), len(self.results), self._machine
+        steps, count = series[0].shape[:2]
+        items = np.concatenate([a.reshape(steps, count, -1) for a in series], 2).mT
+        outputs = np.empty((steps, carried + 1, count))
+        carry, fed = inputs[:carried], inputs[carried : carried + items.shape[1]]
+        for fed[:], output in zip(items, outputs, strict=True):
+            if not machine(inputs, output):
+                return None
+            carry[:] = output[:carried]
+        flat = _read(outputs.swapaxes(0, 1).reshape(carried + 1, -1), self._layout)
+        return tree_map(lambda a: a.reshape(steps, count, *a.shape[1:]), flat)
 
     def inline(self, *arguments: Any) -> Any:
         """The same for batches that may hold symbols, whose tape then gains these operations."""
@@ -120,6 +134,15 @@ class Program:
         from .on_tensors import TensorProgram
 
         return TensorProgram(self.tape, self.inputs, self.results)
+
+    def _laid_out(self, arguments: Sequence[Any]) -> Any:
+        """As the machine takes them, (J, B)."""
+        inputs = np.empty((len(self.inputs), len(arguments[0])))
+        for at, a in zip(self._places, arguments):  # noqa: B905 (the keyword takes time)
+            if not isinstance(a, float):
+                a = (a.reshape(len(a), at.stop - at.start) if a.ndim > 2 else a).T
+            inputs[at] = a
+        return inputs
 
     def _append(self, result: Any) -> list:
         first, entries, shape = len(self.results), np.ravel(result).tolist(), np.shape(result)[1:]

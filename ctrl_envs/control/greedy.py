@@ -112,11 +112,22 @@ def look_ahead(problem: Problem, value: Any, x: Array, dt: Any, stalling: Stalli
 
 
 class Policy:
-    """V is always that of the reward, so for `cost=` it is minus the cost-to-go."""
+    """V is always that of the reward, so for `cost=` it is minus the cost-to-go.
+
+    If the value function can be traced, it has a `signature()`, which changes when its program would.
+    """
+
+    viscosity = 0.0  # the ε of the problem that V is meant to solve
 
     def __init__(self, survey: Survey, value: ValueFunction, stalling: Stalling) -> None:
         self.survey, self.problem, self.value_function = survey, survey.given, value
         self.stalling = stalling
+
+    @property
+    def signature(self) -> tuple | None:
+        """What a program of the controller depends on, or None if there can be none."""
+        signature = getattr(self.value_function, "signature", None)
+        return signature() if signature and self.problem.traceable else None
 
     def act(self, x: Array, dt: Any, far: bool | None = None) -> Array:
         """The controls to hold for a time dt. If that is a symbol, `far` says if it is long."""

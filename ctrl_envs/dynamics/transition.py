@@ -95,6 +95,21 @@ def step(
     return Step(landing._replace(share=landing.share * (time / h)), rate, h, shock)
 
 
+def diffuse(problem: Problem, x: Array, v: Array, move: Step, shake: Noise, spread: Array) -> Step:
+    """Add ε's noise to a step from x.
+
+    It is no part of the problem, so it pays no penalty, and never forces a poor exit.
+    """
+    domain, plain = problem.domain, move.landing
+    jitter, bridge = shake.scaled(spread[..., None] * np.eye(domain.size))
+    shaken = land(problem, x, x + domain.between(x, plain.x) + jitter, bridge)
+    poor = domain.beyond(shaken.x, domain.endings & ~domain.terminal, by=0) & (shaken.payout < v)
+    kept = plain.ended | poor
+    parts = (np.where(kept, a.T, b.T).T for a, b in zip(plain[:-1], shaken, strict=False))
+    shock = move.shock + jitter * ~plain.ended[:, None]
+    return move._replace(landing=Landing._make([*parts, plain.penalty]), shock=shock)
+
+
 def drift(problem: Problem, x: Array, u: Array, h: Any, method: Method) -> tuple[Array, Array]:
     """Where f alone would lead if there were no edges, and the mean reward rate on the way."""
     span = h[:, None] if isinstance(h, np.ndarray) else h

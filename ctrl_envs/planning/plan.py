@@ -92,18 +92,20 @@ def _optimise(policy: Policy, scouts: list[Route], dt: float) -> tuple[Route, Ar
         count = int(np.clip(2 ** math.ceil(math.log2(guess.t[-1] / policy.survey.h / 3)), *NODES))
         programme = Shooting(policy, guess)
         mesh = programme.mesh(guess, count)
-        solved.append((programme.solve(programme.guess, mesh, Corrections()), programme))
+        solved.append((programme.solve(programme.guess, mesh), programme))
     if not (solved := [each for each in solved if each[0].value > -math.inf]):
         return scouts[0], scouts[0].script(dt)
     route, programme = max(solved, key=lambda each: each[0].value)
     count, route = FINER * len(route.u), until_rest(policy, route)
-    mesh, corrections = programme.mesh(route, count, dt), Corrections()
-    for _ in range(1 + PASSES):
-        if (finer := programme.solve(route, mesh, corrections)).value == -math.inf:
+    finer, before = programme.solve(route, programme.mesh(route, count, dt)), Corrections()
+    for _ in range(PASSES):
+        if finer.value == -math.inf:
             break
-        route, before, corrections = finer, corrections, programme.corrections(finer, dt)
+        route, corrections = finer, programme.corrections(finer, dt)
         if all(np.all(abs(a - b) < STEADY) for a, b in zip(before, corrections, strict=True)):
             break
+        finer, before = programme.corrected(corrections), corrections
+    route = finer if finer.value > -math.inf else route
     return route, programme.script(route, dt)
 
 

@@ -1,17 +1,16 @@
-"""A problem as a nonlinear programme for IPOPT, by multiple shooting. It is built once."""
+"""A problem as a nonlinear programme for IPOPT, by multiple shooting."""
 
-from typing import Any
+from enum import Enum
 from weakref import WeakKeyDictionary
 
-import casadi
 import numpy as np
 
 from ctrl_envs.common import Array
-from ctrl_envs.compiler.on_casadi import in_casadi
 from ctrl_envs.dynamics import Method, annuity, drift
 from ctrl_envs.problem import Domain, FiniteControls, Problem
 
 from .mixtures import relaxed
+from .terms import Copies, Programme, Term
 
 IPOPT = {
     "print_level": 0,
@@ -29,10 +28,19 @@ IPOPT = {
     "mumps_scaling": 0,
     "mumps_pivot_order": 0,
 }
+WARM = {"warm_start_init_point": "yes", "mu_init": 1e-8}
+WARM |= {f"warm_start_{a}_push": 1e-9 for a in ("bound", "slack_bound", "mult_bound")}
+WARM |= {f"warm_start_{a}_frac": 1e-9 for a in ("bound", "slack_bound")}
 FREE = np.array([[-np.inf], [np.inf]])  # as bounds
-TAIL, EXIT, FINAL = range(3)  # what the last state is worth
 
-_solvers: WeakKeyDictionary[Problem, dict[int, casadi.Function]] = WeakKeyDictionary()
+
+class Ending(Enum):
+    """What the last state is worth: V, or one of the problem's payouts."""
+
+    TAIL, EXIT, FINAL = range(3)
+
+
+_terms: WeakKeyDictionary[Problem, dict[Ending | None, Term]] = WeakKeyDictionary()
 
 
 def smoothed(problem: Problem) -> Problem:
@@ -49,47 +57,61 @@ def move(problem: Problem, x: Array, u: Array, h: Array) -> tuple[Array, Array]:
     return y.clip(*problem.domain.box), annuity(problem.discount_rate, h) * rate
 
 
-def solver_for(problem: Problem, count: int) -> casadi.Function:
-    """For `count` intervals.
+def programme(problem: Problem, mesh: Array, stake: float, ending: Ending, tail: Array) -> Programme:
+    """The times of the nodes are mesh[0] + s · mesh[1]. Its cost is minus the return, over `stake`.
 
-    The unknowns are the states z, in half-widths; the controls w, as shares of their range; and s,
-    which stretches time. The constraints are the joins, the regions' levels and any mixtures' sums.
+    The unknowns are each node's state z, in half-widths, followed by its control w, as shares of
+    their range; and last s. Each interval's constraints are its join, the regions' levels at its
+    end, and any mixture's sum.
     """
-    if count in (built := _solvers.setdefault(problem, {})):
-        return built[count]
-    smooth = smoothed(problem)
-    domain, controls = problem.domain, smooth.control_set
-    n, m, symbol = domain.size, controls.size, casadi.MX.sym
+    terms, n, count = _terms.setdefault(problem, {}), problem.domain.size, mesh.shape[1] - 1
+    if None not in terms:
+        terms[None] = _interval(problem)
+    if ending not in terms:
+        terms[ending] = _ending(problem, ending)
+    stride, k = terms[None].depends.shape[1] - n - 1, np.arange(count)[:, None]
+    unknowns = np.hstack([k * stride + np.arange(stride + n), 0 * k + count * stride + n])
+    times = np.column_stack([np.full(count + 1, stake), *mesh])
+    return Programme(
+        Copies(terms[None], unknowns, np.hstack([times[:-1], times[1:]])),
+        Copies(terms[ending], unknowns[-1:, -n - 1 :], np.append(times[-1], tail)[None]),
+    )
 
-    def interval(z: Array, w: Array, h: Array) -> tuple[Array, ...]:
+
+def _timing(problem: Problem, s: Array, p: Array) -> tuple[Array, Array]:
+    """A node's time, and what a reward then adds to the programme's cost."""
+    t = p[:, 1] + s * p[:, 2]
+    return t, -np.exp(-problem.discount_rate * t) / p[:, 0]
+
+
+def _interval(problem: Problem) -> Term:
+    smooth, domain = smoothed(problem), problem.domain
+    controls, n = smooth.control_set, domain.size
+
+    def across(y: Array, p: Array) -> Array:
+        z, w, after, s = np.hsplit(y, [n, -n - 1, -1])
         x, u = domain.middle + domain.half * z, controls.low + (controls.high - controls.low) * w
-        y, gain = move(smooth, x, u, h)
-        return (y - domain.middle) / domain.half, gain
+        (t, weight), (later, _) = (_timing(problem, s[:, 0], q) for q in np.hsplit(p, 2))
+        reached, gain = move(smooth, x, u, later - t)
+        end = smooth.domain.confine(domain.middle + domain.half * after)
+        levels = (region(end) for region in problem.regions)
+        sums = [w.sum(1) - 1] * isinstance(problem.control_set, FiniteControls)
+        join = after - (reached - domain.middle) / domain.half
+        return np.column_stack([weight * gain, join, *levels, *sums])
 
-    def at(z: Array) -> tuple[Array, ...]:
-        x = smooth.domain.confine(domain.middle + domain.half * z)
-        payouts = (paid(x)[:, 0] if paid else np.zeros(1) for paid in problem.payouts)
-        return *payouts, *(region(x) for region in problem.regions)
+    return Term(across, 2 * n + controls.size + 1, 6)
 
-    z, w, s = symbol("z", n, count + 1), symbol("w", m, count), symbol("s")
-    fixed, stretching = symbol("fixed", 1, count + 1), symbol("stretching", 1, count + 1)
-    kind, stake, centre = symbol("kind"), symbol("stake"), symbol("centre", n)
-    v, p, hessian = symbol("v"), symbol("p", n), symbol("hessian", n, n)
-    t = fixed + s * stretching
-    weights = casadi.exp(-problem.discount_rate * t)
-    steps = in_casadi(interval, (n,), (m,), ()).expand().map(count)(z[:, :-1], w, casadi.diff(t))
-    node, d = in_casadi(at, (n,)).expand(), z[:, -1] - centre
-    last = node(z[:, -1])
-    paid = casadi.if_else(kind == EXIT, last[0], last[1])
-    worth = casadi.if_else(kind == TAIL, v + d.T @ (p + hessian @ d / 2), paid)
-    levels = [node.map(count)(z[:, 1:])[2:, :]] if problem.regions else []
-    totals = [casadi.sum1(w) - 1] if isinstance(problem.control_set, FiniteControls) else []
-    programme: Any = {
-        "x": casadi.veccat(z, w, s),
-        "p": casadi.veccat(fixed, stretching, kind, stake, centre, v, p, hessian),
-        "f": -(steps[n, :] @ weights[:-1].T + weights[-1] * worth) / stake,
-        "g": casadi.veccat(z[:, 1:] - steps[:n, :], *levels, *totals),
-    }
-    options: Any = {"print_time": False, "show_eval_warnings": False, "calc_lam_p": False}
-    built[count] = casadi.nlpsol("plan", "ipopt", programme, options | {"ipopt": IPOPT})
-    return built[count]
+
+def _ending(problem: Problem, ending: Ending) -> Term:
+    domain, box, n = problem.domain, smoothed(problem).domain, problem.domain.size
+
+    def worth(y: Array, p: Array) -> Array:
+        z, weight = y[:, :-1], _timing(problem, y[:, -1], p)[1][:, None]
+        if ending is Ending.TAIL:  # a quadratic model of V
+            centre, v, slope, hessian = np.hsplit(p[:, 3:], [n, n + 1, 2 * n + 1])
+            bend = (hessian.reshape(-1, n, n) * (z - centre)[:, None]).sum(2)
+            return weight * (v + ((z - centre) * (slope + bend / 2)).sum(1, keepdims=True))
+        paid = problem.payouts[ending is Ending.FINAL]
+        return weight * (paid(box.confine(domain.middle + domain.half * z)) if paid else 0)
+
+    return Term(worth, n + 1, 3 + (n + 1) ** 2)

@@ -1,5 +1,6 @@
 """Real runs that follow a script of controls, and then the controller."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -7,8 +8,7 @@ import numpy as np
 
 from ctrl_envs.common import Array
 from ctrl_envs.control import Policy
-from ctrl_envs.dynamics import Method
-from ctrl_envs.scoring import lifetimes
+from ctrl_envs.scoring import Runs, Scripts, steer
 
 NEAR = 0.02  # half-widths from where a route comes to rest
 LINEAR = 0.1  # and from a rest, within which a problem is nearly linear and quadratic
@@ -41,31 +41,20 @@ def follow(
     policy: Policy, start: Array, scripts: Sequence[Array], dt: float, limit: int
 ) -> list[Route]:
     """A run for each script, until it ends or settles, or for about `limit` steps."""
-    problem, lengths = policy.survey.plant, np.array([len(script) for script in scripts])
-    scripted, offsets = np.concatenate(scripts), np.cumsum(lengths) - lengths
-    x = np.tile(start, (len(scripts), 1))
-    states, controls = [x], []
-    elapsed, live = np.zeros(len(x)), np.ones(len(x), bool)
+    x, parts = np.tile(start, (len(scripts), 1)), [list[tuple]() for _ in scripts]
 
-    def pilot(rows: Array, y: Array, t: float) -> Array:
-        u, own = np.empty((len(y), scripted.shape[1])), (k := round(t / dt)) >= lengths[rows]
-        u[~own] = scripted[offsets[rows[~own]] + k]
-        if own.any():
-            u[own] = policy.act(np.asfortranarray(y[own]), dt)
-        return u
+    def watch(rows: Array, steps: range, runs: Runs, u: Array) -> None:
+        for j, row in enumerate(rows):
+            parts[row].append((runs.x[:, j], u[:, j], steps.start + runs.totals[-1, j, 0], runs.live[-1, j]))
 
-    def watch(rows: Array, u: Array, y: Array, steps: Array, going: Array) -> None:
-        states.append(np.empty(x.shape))
-        controls.append(np.empty((len(x), u.shape[1])))
-        states[-1][rows], controls[-1][rows], elapsed[rows], live[rows] = y, u, steps, going
+    def route(windows: list[tuple], value: float) -> Route:
+        states, controls, (*_, steps), (*_, live) = zip(*windows, strict=True)
+        count = max(math.ceil(steps), 1)
+        t, path = dt * np.minimum(np.arange(count + 1), steps), np.vstack([start, *states])
+        return Route(t, path[: count + 1], np.vstack(controls)[:count], value, not live)
 
-    returns = lifetimes(problem, pilot, x, dt, limit, Method.RK4, watch=watch).returns
-    paths, held, routes = np.stack(states, 1), np.stack(controls, 1), []
-    for i, steps in enumerate(elapsed):
-        count = max(int(np.ceil(steps)), 1)
-        t = dt * np.minimum(np.arange(count + 1), steps)
-        routes.append(Route(t, paths[i, : count + 1], held[i, :count], returns[i], not live[i]))
-    return routes
+    returns = steer(policy, x, dt, limit, Scripts.of(scripts), watch=watch).returns
+    return list(map(route, parts, returns))
 
 
 def from_end(policy: Policy, route: Route) -> Array:

@@ -2,5 +2,7 @@
 
 from .check import Report, check
 from .evaluation import Evaluation, Trajectory, evaluate, simulate
-from .lifetime import lifetimes
+from .lifetime import HORIZON, Lifetimes
+from .rollout import Runs
+from .steering import Lens, Scripts, steer
 from .validation import TOLERANCE, Validation, is_safe, validate, validation_starts

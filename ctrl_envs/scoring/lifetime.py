@@ -2,24 +2,21 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ctrl_envs.common import Array
-from ctrl_envs.control import ValueFunction
-from ctrl_envs.dynamics import Method, annuity
+from ctrl_envs.dynamics import annuity
 from ctrl_envs.problem import Problem
 
-from .rollout import rollout
+from .rollout import Runs
 
-# The controls of some of the runs: their row numbers, their states and the time -> (B, m).
-Pilot = Callable[[Array, Array, float], Array]
-# After a step of those: their rows, controls and states, their steps so far, and which go on.
-Watch = Callable[[Array, Array, Array, Array, Array], None]
+# Takes some of the runs through some steps: their row numbers and states, and the steps' numbers.
+Stretch = Callable[[Array, Array, range], Runs]
 
 HORIZON = 5  # in units of 1/ρ, whatever the episode's length: a slow drift to failure must show
+SETTLED = 1e-3
 WINDOW = 20  # steps over which a run is judged to have settled
 
 
@@ -34,33 +31,27 @@ class Lifetimes(NamedTuple):
 
 def lifetimes(
     problem: Problem,
-    pilot: Pilot,
+    stretch: Stretch,
     x: Array,
     dt: float,
     limit: int,
-    method: Method = Method.MIDPOINT,
-    settled: float = 1e-3,
-    value: ValueFunction | None = None,
-    watch: Watch | None = None,
+    length: int = WINDOW,
+    settled: float = SETTLED,
 ) -> Lifetimes:
     """Run from each state until it ends or settles, or for `limit` steps.
 
     A run has settled when at its present pace it would move less than `settled` half-widths of the
     box in the problem's timescale. Unless it has ended, it is taken to go on at its latest rate.
-    Any noise is the same at each call. See `rollout` for `value`.
+    Both are measured over `length` steps.
     """
     domain, rho = problem.domain, problem.discount_rate
     out = Lifetimes(np.zeros(len(x)), np.zeros(len(x)), x.copy(), x.copy())
     longest = min(HORIZON / rho if rho else math.inf, problem.horizon or math.inf)
-    limit *= 10 if problem.horizon else 1  # what happens near it matters, however far off it is
-    windows = math.ceil(min(longest / dt, limit) / WINDOW)
+    windows = math.ceil(min(longest / dt, limit) / length)
     rows, for_ever = np.arange(len(x)), math.inf if rho else problem.duration
-    rng, span = np.random.default_rng(0), WINDOW * dt
+    span = length * dt
     for window in range(windows):
-        steps, policy = range(window * WINDOW, (window + 1) * WINDOW), partial(pilot, rows)
-        for u, runs in rollout(problem, policy, x, dt, steps, rng, method, value):
-            if watch:
-                watch(rows, u, runs.x, steps.start + runs.totals[:, 0], runs.live)
+        runs = stretch(rows, x, steps := range(window * length, (window + 1) * length))
         moved = abs(domain.between(x, runs.x) / domain.half).max(1) / span
         still = (moved * problem.scales.timescale < settled) & (window > 0) & (not problem.noises)
         x, over = runs.x, ~runs.live | still | (window == windows - 1)

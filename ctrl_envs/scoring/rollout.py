@@ -1,4 +1,4 @@
-"""The one loop that runs a policy on a problem."""
+"""Running any policy on a problem, and adding up what it earns."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from ctrl_envs.common import Array
 from ctrl_envs.common.deadline import heed_deadline
 from ctrl_envs.compiler import fused
 from ctrl_envs.control import ValueFunction
-from ctrl_envs.dynamics import Method, draw_noise, step
+from ctrl_envs.dynamics import Method, Step, draw_noise, step
 from ctrl_envs.problem import Problem
 
 
@@ -23,6 +23,18 @@ class Runs(NamedTuple):
     # The steps taken, the sum of their reward rates, the discounted return, and the part of that
     # which walls took. The first two are not in time, so a perfect score is not lost to rounding.
     totals: Array
+
+    @classmethod
+    def beginning(cls, x: Array) -> Runs:
+        return cls(x, np.ones(len(x), bool), x, x, np.zeros((len(x), 4)))
+
+    def after(self, move: Step, t: Any, rho: float, p: Array | None) -> Runs:
+        """One more step, made at the time t. See `rollout` for ∇V, which is p."""
+        (y, share, ended, _, penalty), weight, live = move.landing, np.exp(-rho * t), self.live > 0
+        gain = move.backup(rho).gain - (0 if p is None else (p * move.shock).sum(1))
+        parts = np.stack([share, move.reward / move.h, weight * gain, weight * penalty], 1)
+        y, totals = np.where(live[:, None], y, self.x), self.totals + live[:, None] * parts
+        return Runs(y, live & ~ended, np.minimum(self.low, y), np.maximum(self.high, y), totals)
 
 
 def rollout(
@@ -41,7 +53,7 @@ def rollout(
         policy: The controls for some states at a time.
         value: ∇V·noise has mean zero whatever V is, and taking it from a return cancels most luck.
     """
-    runs = Runs(x, np.ones(len(x), bool), x, x, np.zeros((len(x), 4)))
+    runs = Runs.beginning(x)
     for k in steps:
         heed_deadline()
         u, noise = policy(runs.x, k * dt), draw_noise(problem, rng, len(x))
@@ -55,9 +67,4 @@ def rollout(
 def _advance(
     problem: Problem, runs: Runs, u: Array, t: float, dt: float, how: Method, noise: Any, p: Any
 ) -> Runs:
-    rho, live, move = problem.discount_rate, runs.live > 0, step(problem, runs.x, u, dt, how, noise)
-    (y, share, ended, _, penalty), weight = move.landing, np.exp(-rho * t)
-    gain = move.backup(rho).gain - (0 if p is None else (p * move.shock).sum(1))
-    parts = np.stack([share, move.reward / dt, weight * gain, weight * penalty], 1)
-    y, totals = np.where(live[:, None], y, runs.x), runs.totals + live[:, None] * parts
-    return Runs(y, live & ~ended, np.minimum(runs.low, y), np.maximum(runs.high, y), totals)
+    return runs.after(step(problem, runs.x, u, dt, how, noise), t, problem.discount_rate, p)

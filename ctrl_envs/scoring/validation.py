@@ -1,6 +1,7 @@
 """Judging a policy during training, on starts that no final score uses."""
 
 import math
+from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,8 +9,10 @@ import numpy as np
 
 from ctrl_envs.analysis import Survey
 from ctrl_envs.common import Array
+from ctrl_envs.dynamics import Method
 
 from .lifetime import HORIZON, lifetimes
+from .rollout import Runs, rollout
 
 STARTS, STEPS = 64, 500
 TOLERANCE = 0.03  # on the mean gap from V to the returns, as a share of V's range
@@ -71,8 +74,14 @@ def validate(
     if not dt and interval / 2 <= problem.dt <= interval:  # which is then affordable
         interval = problem.dt
     limit = round(3 * STEPS * min(max(finest / interval, 1), 4))  # shorter steps get as far
-    runs = lifetimes(problem, lambda _, x, t: act(x, interval), x, interval, limit, value=value)
-    returns, penalties, *_ = runs
+    limit *= 10 if problem.horizon else 1  # what happens near it matters, however far off it is
+    rng = np.random.default_rng(0)
+
+    def stretch(_: Array, x: Array, steps: range) -> Runs:
+        how = interval, steps, rng, Method.MIDPOINT, value
+        return deque(rollout(problem, lambda x, _: act(x, interval), x, *how), 1)[0][1]
+
+    returns, penalties, *_ = lifetimes(problem, stretch, x, interval, limit)
     # Where ending can pay more than staying, the ceiling is not known.
     known = rho > 0 and survey.top <= survey.best_rate / rho + survey.rounding
     known &= not problem.horizon and not problem.diffusion and not any(problem.scales.payouts)

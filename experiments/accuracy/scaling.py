@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ctrl_envs.dynamics import Method
-from ctrl_envs.scoring import lifetimes
+from ctrl_envs.scoring import steer
 from experiments.problems.chains import chain
 from experiments.runner.pool import command_line, results_of
 from experiments.runner.report import write_table
@@ -41,9 +40,7 @@ def solve(solver: str, size: int) -> dict[str, Any]:
 
     x = case.problem.sample_starts(np.random.default_rng(STARTS_SEED), EPISODES)
     exact, dt = case.value(x), min(agent.survey.longest_hold, 0.01)
-    returns = lifetimes(
-        case.problem, lambda _, x, t: agent.act(x, dt), x, dt, 10**4, Method.RK4
-    ).returns
+    returns = steer(agent, x, dt, 10**4).returns
     return {
         "seconds": seconds,
         "update": seconds / agent.num_timesteps if solver == UNAIDED else None,

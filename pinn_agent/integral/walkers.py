@@ -15,7 +15,7 @@ from ctrl_envs.common import Array
 from ctrl_envs.common.deadline import heed_deadline
 from ctrl_envs.compiler import fused, namespace
 from ctrl_envs.control import Jet, greedy, jet_of
-from ctrl_envs.dynamics import Landing, Method, Noise, Step, draw_noise, land, step
+from ctrl_envs.dynamics import Method, Noise, diffuse, draw_noise, step
 from ctrl_envs.problem import Problem
 from pinn_agent.tuning import Tuning
 
@@ -84,7 +84,7 @@ def _stride(problem: Problem, x: Array, jet: Jet, draws: Draws, pace: Pace, tuni
     u, hamiltonian = greedy(problem, x, jet, h)
     move = step(problem, x, u, h, Method.MIDPOINT, draws.noise)
     if spread is not None:
-        move = _diffuse(problem, x, jet.value, move, draws.shake, spread)
+        move = diffuse(problem, x, jet.value, move, draws.shake, spread)
     gain, leak = move._replace(rate=move.rate + extra * level).backup(rho + extra)
     # ∇V·noise has mean zero, and cancels the noise's first-order effect on V.
     gain = gain - np.exp(-(rho + extra) * h) * (jet.gradient * move.shock).sum(1)
@@ -96,18 +96,3 @@ def _stride(problem: Problem, x: Array, jet: Jet, draws: Draws, pace: Pace, tuni
     y = np.where(problem.is_taken(y := domain.confine(after + shove))[:, None], after, y)
     y = np.where((ended | dies)[:, None], draws.newborn, y)
     return u, rho * jet.value - hamiltonian, gain, leak, after, dies | kicked, y
-
-
-def _diffuse(problem: Problem, x: Array, v: Array, move: Step, shake: Noise, spread: Array) -> Step:
-    """Add ε's noise to a step from x.
-
-    It is no part of the problem, so it pays no penalty, and never forces a poor exit.
-    """
-    domain, plain = problem.domain, move.landing
-    jitter, bridge = shake.scaled(spread[..., None] * np.eye(domain.size))
-    shaken = land(problem, x, x + domain.between(x, plain.x) + jitter, bridge)
-    poor = domain.beyond(shaken.x, domain.endings & ~domain.terminal, by=0) & (shaken.payout < v)
-    kept = plain.ended | poor
-    parts = (np.where(kept, a.T, b.T).T for a, b in zip(plain[:-1], shaken, strict=False))
-    shock = move.shock + jitter * ~plain.ended[:, None]
-    return move._replace(landing=Landing._make([*parts, plain.penalty]), shock=shock)

@@ -22,7 +22,8 @@ Pullback = Callable[..., list[Any]]
 Activation = Callable[[Any], Iterator[Any]]
 
 # exp 2x ≈ p(x) / p(-x), so tanh x is p's odd part over its even part. Highest power first.
-PADE = np.array([2**k * math.comb(14, k) / math.perm(28, k) for k in range(14, -1, -1)], np.float32)
+PADE_64 = np.array([2**k * math.comb(14, k) / math.perm(28, k) for k in range(14, -1, -1)])
+PADE = PADE_64.astype(np.float32)
 
 
 class Perceptron:
@@ -123,9 +124,24 @@ def _gate(h: Any) -> Any:
     return gate.reshape(h.shape)
 
 
+@kernel
+def _gate_64(h: Any) -> Any:
+    """The same in float64, as 2 / (1 + exp(-h/2)⁴), since p is that exact only nearer to 0."""
+    gate, flat = np.empty(h.size), h.ravel()
+    for i in range(h.size):
+        x, even, odd = min(max(flat[i], -20.0), 20.0) / 4, PADE_64[0], 0.0
+        for k in range(1, len(PADE_64), 2):
+            odd, even = odd * (x * x) + PADE_64[k], even * (x * x) + PADE_64[k + 1]
+        gate[i] = 2 / (1 + ((even - x * odd) / (even + x * odd)) ** 4)
+    return gate.reshape(h.shape)
+
+
+GATES = {np.dtype(np.float32): _gate, np.dtype(np.float64): _gate_64}
+
+
 def swish(h: Any) -> Iterator[Any]:
     """h (1 + tanh h), which is SiLU(2h)."""
-    gate = _gate(h) if h.dtype == np.float32 else namespace(h).tanh(h) + 1
+    gate = GATES[h.dtype](h) if h.dtype in GATES else namespace(h).tanh(h) + 1
     a = h * gate
     yield a
     bell = 2 - gate

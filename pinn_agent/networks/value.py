@@ -87,7 +87,7 @@ class ValueNetwork(nn.Module):
     def signature(self) -> tuple:
         """What a program of V depends on. It reads the weights where they lie, at each call."""
         places = [t.data_ptr() for d in self._holders for t in d.values() if t is not None]
-        return self.ansatz, places
+        return self.ansatz, *places
 
     def contents(self) -> list[bytes]:
         """The weights, in a form that is quick to compare."""
