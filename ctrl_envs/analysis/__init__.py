@@ -2,4 +2,5 @@
 
 from .features import Features
 from .peaks import best_by
+from .riccati import Riccati, riccati_near
 from .survey import Survey

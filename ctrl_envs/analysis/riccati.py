@@ -26,8 +26,11 @@ class Riccati(NamedTuple):
     effort_cost: Array  # and what it costs to bring each of those back by 1
 
 
-def riccati_near(problem: Problem, x: Array, u: Array) -> Riccati | None:
-    """None unless r has a smooth peak near (x, u), inside the bounds, where the state can rest."""
+def riccati_near(problem: Problem, x: Array, u: Array, alone: bool = True) -> Riccati | None:
+    """None unless r has a smooth peak near (x, u), inside the bounds, where the state can rest.
+
+    If `alone`, it may not be one of a curve of rests, which a quadratic cannot follow far.
+    """
     domain, controls, n = problem.domain, problem.control_set, len(x)
     spacing = controls.spacing_at(u) if isinstance(controls, FiniteControls) else 0 * u
     if problem.horizon or ((finite := isinstance(controls, FiniteControls)) and not spacing.all()):
@@ -43,6 +46,8 @@ def riccati_near(problem: Problem, x: Array, u: Array) -> Riccati | None:
         w = w.clip(both.low + margin, both.high - margin)
         f, jacobian, rate, slope, bend = _expand(models, both, n, w, STEP)
         system = np.vstack([jacobian / paces[1], bend / paces[0]])
+        if not alone:  # a coordinate that never moves says which rest is meant
+            system[:, :n] *= jacobian.any(1)
         errors = np.append(f / paces[1], slope / paces[0])
         move = np.linalg.lstsq(system, -errors, 1e-9)[0]
         if abs(move).max() < 1e-8:
@@ -67,7 +72,7 @@ def riccati_near(problem: Problem, x: Array, u: Array) -> Riccati | None:
     except ValueError:  # as LinAlgError is too: no control steadies the rest
         return None
     k, sizes = np.linalg.solve(r, b.T @ p + cross.T), np.linalg.eigvalsh(p)
-    if sizes[0] <= 1e-9 * sizes[-1]:  # a whole curve of rests, which a quadratic cannot follow
+    if alone and sizes[0] <= 1e-9 * sizes[-1]:
         return None
     fastest = float(abs(np.linalg.eigvals(a - b @ k)).max())
     # A control pays for effort only if it, rather than the drift, brings its signal back.

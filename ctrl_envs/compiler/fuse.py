@@ -58,7 +58,9 @@ def scan(function: Callable, owner: Any, carry: Any, series: Any, *fixed: Any, t
             programs[key] = _trace(function, owner, arguments, inputs)
         if (program := programs[key]) and (result := program.scan(inputs, fed)) is not None:
             return result
-    carries = [carry := function(owner, carry, rows_of(series, k), *fixed) for k in range(len(fed[0]))]
+    carries = [
+        carry := function(owner, carry, rows_of(series, k), *fixed) for k in range(len(fed[0]))
+    ]
     return _stacked(carries)
 
 

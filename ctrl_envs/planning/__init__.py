@@ -1,3 +1,5 @@
 """The best trajectory from a state. The controller finds a route, and a search makes it exact."""
 
-from .plan import Plan, plan
+from .guesses import scout
+from .plan import Plan, improve, plan
+from .routes import Route, follow

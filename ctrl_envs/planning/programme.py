@@ -57,7 +57,9 @@ def move(problem: Problem, x: Array, u: Array, h: Array) -> tuple[Array, Array]:
     return y.clip(*problem.domain.box), annuity(problem.discount_rate, h) * rate
 
 
-def programme(problem: Problem, mesh: Array, stake: float, ending: Ending, tail: Array) -> Programme:
+def programme(
+    problem: Problem, mesh: Array, stake: float, ending: Ending, tail: Array
+) -> Programme:
     """The times of the nodes are mesh[0] + s · mesh[1]. Its cost is minus the return, over `stake`.
 
     The unknowns are each node's state z, in half-widths, followed by its control w, as shares of

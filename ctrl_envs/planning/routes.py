@@ -11,7 +11,6 @@ from ctrl_envs.control import Policy
 from ctrl_envs.scoring import Runs, Scripts, steer
 
 NEAR = 0.02  # half-widths from where a route comes to rest
-LINEAR = 0.1  # and from a rest, within which a problem is nearly linear and quadratic
 
 
 class Route(NamedTuple):
@@ -45,7 +44,9 @@ def follow(
 
     def watch(rows: Array, steps: range, runs: Runs, u: Array) -> None:
         for j, row in enumerate(rows):
-            parts[row].append((runs.x[:, j], u[:, j], steps.start + runs.totals[-1, j, 0], runs.live[-1, j]))
+            parts[row].append(
+                (runs.x[:, j], u[:, j], steps.start + runs.totals[-1, j, 0], runs.live[-1, j])
+            )
 
     def route(windows: list[tuple], value: float) -> Route:
         states, controls, (*_, steps), (*_, live) = zip(*windows, strict=True)
@@ -72,23 +73,3 @@ def until_rest(policy: Policy, route: Route) -> Route:
     return route.first(
         min(int(np.searchsorted(route.t, 1.5 * route.t[moving[-1]])) + 2, len(route.u))
     )
-
-
-def regulator(policy: Policy) -> Policy | None:
-    """Greedy on the Riccati solution, if there is one. Near rest it is exact, as V is not."""
-    survey, local = policy.survey, policy.survey.riccati
-    if not (local and local.fastest and len(survey.rests)):
-        return None
-
-    def value(x: Array) -> tuple[Array, Array]:
-        z = survey.plant.domain.between(local.rest, x)
-        return survey.top - (z @ local.p * z).sum(1), -2 * z @ local.p
-
-    return Policy(survey, value, policy.stalling)
-
-
-def finisher(policy: Policy, route: Route) -> Policy:
-    """The one whose V is the more accurate where a route stops."""
-    domain, rests = policy.problem.domain, policy.survey.rests
-    near = (abs(domain.between(rests, route.x[-1]) / domain.half) < LINEAR).all(1).any()
-    return (near and regulator(policy)) or policy

@@ -1,54 +1,49 @@
-"""The best route near a guess: the programme's mesh, bounds and tail, and its corrections."""
+"""The best route near a guess: the programme's bounds and tail, and the steps of solving it."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ctrl_envs.common import Array
-from ctrl_envs.control import Policy, jet_of
-from ctrl_envs.dynamics import annuity
-from ctrl_envs.problem import FiniteControls
+from ctrl_envs.control import Policy, hamiltonian, jet_of, unconstrained
+from ctrl_envs.problem import FiniteControls, Problem
 from ctrl_envs.scoring.lifetime import WINDOW
 
-from .mixtures import rounded
-from .programme import FREE, IPOPT, WARM, Ending, move, programme, smoothed
-from .routes import Route, finisher
+from .finishing import Quadratic, finisher
+from .meshes import Corrections, corrections_for, mesh_for
+from .programme import FREE, IPOPT, WARM, Ending, programme, smoothed
+from .routes import Route, until_rest
+from .tracking import script_for
 
 FEASIBLE = 1e-4  # the most by which a solution may miss a constraint, and still be worth a run
-
-
-class Mesh(NamedTuple):
-    """The times of the nodes are `fixed` + s · `stretching`, where s is free and about 1."""
-
-    fixed: Array
-    stretching: Array
-
-
-class Corrections(NamedTuple):
-    """From the programme's one step in each interval, to the env's many. In half-widths."""
-
-    defects: Any = 0.0  # (N, n): what the env adds to the end of the interval
-    faces: Any = 0.0  # (2, N, n): what to add to each end of the box, so that the path stays in it
-    levels: Any = 0.0  # (N, regions): likewise, to stay out of each region
+PASSES = 3  # of spreading the nodes, and of corrections
+UNEVEN = 8  # times the mean motion in an interval, which is too much for one
+STEADY = 1e-9  # half-widths, by which corrections that are final still change
 
 
 class Shooting:
     """For routes that end as a guess does, or like it go on.
 
     Attributes:
-        guess: That one, with mixtures for any finite controls.
+        route: The guess, and then the last solution that met the constraints, with the programme's
+            own value. Any finite controls are mixtures.
         face: The side and the axis by which it leaves the box, or None.
         arrives: Whether it ends in the target.
     """
 
-    def __init__(self, policy: Policy, guess: Route) -> None:
-        self.survey, self.problem = policy.survey, policy.survey.plant
-        problem, domain, last = self.problem, self.problem.domain, guess.x[-1:]
-        self.smooth, self.guess, self.tail = smoothed(problem), guess, _tail(policy, guess)
-        self.centre = guess.x[-1]
+    def __init__(self, policy: Policy, problem: Problem, guess: Route) -> None:
+        self.policy, self.problem, self.smooth, self.route = (
+            policy,
+            problem,
+            smoothed(problem),
+            guess,
+        )
+        domain, last = problem.domain, guess.x[-1:]
+        self.centre, self.tail = guess.x[-1], _tail(finisher(policy, guess), guess)
         self.controls: Any = self.smooth.control_set  # which is continuous
         if isinstance(controls := problem.control_set, FiniteControls):
-            self.guess = guess._replace(u=np.eye(len(controls.table))[controls.encode(guess.u)])
+            nearest = abs(guess.u[:, None] - controls.table).sum(2).argmin(1)
+            self.route = guess._replace(u=np.eye(len(controls.table))[nearest])
         self.box = np.where(domain.walls | domain.endings, domain.box, FREE)
         if problem.horizon:  # the mesh sees to that
             self.box[:, -1:] = FREE
@@ -59,76 +54,89 @@ class Shooting:
             to_target = problem.target.distance(domain.confine(last))[0] if problem.target else None
             self.arrives = to_target is not None and bool(to_target[0] <= gaps.min())
             self.face = None if self.arrives else np.unravel_index(gaps.argmin(), gaps.shape)
-            self.kind = Ending.FINAL if problem.horizon and self.face == (1, domain.size - 1) else Ending.EXIT
+            self.kind = (
+                Ending.FINAL
+                if problem.horizon and self.face == (1, domain.size - 1)
+                else Ending.EXIT
+            )
 
-    def mesh(self, guess: Route, count: int, dt: float | None = None) -> Mesh:
-        """Half of the nodes follow the motion. Given dt, they fall where the control can change."""
-        domain, end = self.problem.domain, guess.t[-1]
-        motion = np.cumsum(abs(np.diff(guess.x, axis=0) / domain.half).max(1) + 1e-300)
-        time = annuity(self.problem.discount_rate / 2, guess.t)
-        progress = np.append(0, motion / motion[-1]) + time / time[-1]
-        t = np.interp(np.linspace(0, 2, count + 1), progress, guess.t)
-        if dt is None:
-            return Mesh(0 * t, t) if self.kind is Ending.EXIT else Mesh(t, 0 * t)
-        # The last control is held until the episode ends, so its interval may have any length.
-        steps = max(np.ceil(end / dt - (2 if self.kind is Ending.EXIT else 1e-9)), 1)
-        t = np.append(dt * np.unique(np.minimum(np.rint(t[:-1] / dt), steps - 1)), end)
-        free = (self.kind is Ending.EXIT) * (t - t[-2]).clip(min=0)
-        return Mesh(t - free, free)
-
-    def solve(self, guess: Route, mesh: Mesh) -> Route:
-        """Its value is the programme's own, or -∞ if that is not met."""
-        domain, controls, t = self.problem.domain, self.controls, np.add(*mesh)
+    def solve(self, count: int, dt: float | None = None) -> bool:
+        """On about this many intervals. Returns whether the constraints were met."""
+        guess, survey, controls = self.route, self.policy.survey, self.controls
+        self._mesh = mesh_for(self.problem, guess, count, self.kind is Ending.EXIT, dt)
+        t = np.add(*self._mesh)
         x, u = guess.states_at(t), guess.controls_at((t[:-1] + t[1:]) / 2)
-        centre = self._scaled(x[-1] + domain.between(x[-1], self.centre))
-        self._stake = max(abs(self.survey.top - guess.value), 1e-9 * self.survey.spread)
+        centre = self._scaled(x[-1] + self.problem.domain.between(x[-1], self.centre))
+        self._stake = max(abs(survey.top - guess.value), 1e-9 * survey.spread)
+        mesh, tail = np.array(self._mesh), np.append(centre, self.tail)
+        self._programme = programme(self.problem, mesh, self._stake, self.kind, tail)
         z, w = self._scaled(x), (u - controls.low) / (controls.high - controls.low)
-        self._mesh, tail = mesh, np.append(centre, self.tail)
-        self._programme = programme(self.problem, np.array(mesh), self._stake, self.kind, tail)
-        return self._solved(np.hstack([*np.hstack([z[:-1], w]), z[-1], 1]), Corrections(), IPOPT)
+        return self._attempt(np.hstack([*np.hstack([z[:-1], w]), z[-1], 1]), Corrections(), IPOPT)
 
-    def corrected(self, corrections: Corrections) -> Route:
-        """The last solution again, for little work."""
-        return self._solved(self._last.x, corrections, IPOPT | WARM, **self._last.multipliers)
+    def spread_nodes(self, count: int) -> None:
+        """Solve again for as long as a poor guess has left them in the wrong places."""
+        for _ in range(PASSES):
+            moves = abs(np.diff(self._scaled(self.route.x), axis=0)).max(1)
+            if moves.max() <= UNEVEN * moves.mean() or not self.solve(count):
+                return
 
-    def _solved(self, guess: Array, corrections: Corrections, options: dict, **warm: Any) -> Route:
+    def gain_by_switching(self) -> float:
+        """What controls far from the solution's promise, as a share of what is at stake.
+
+        IPOPT's optimum is local in u too, and the maximum principle asks for a global one.
+        """
+        problem, (t, x, u, *_) = self.problem, self.route
+        if problem.scales.form.closed or isinstance(problem.control_set, FiniteControls):
+            return 0
+        multipliers = self._last.multipliers["lam_g0"].full()
+        weights = np.exp(-problem.discount_rate * t[1:])
+        costates = (
+            multipliers.reshape(len(u), -1)[:, : x.shape[1]] * self._stake / problem.domain.half
+        )
+        x, p = problem.domain.confine((x[:-1] + x[1:]) / 2), costates / weights[:, None]
+        best, own = (hamiltonian(problem, x, v, p, None) for v in (unconstrained(problem, x, p), u))
+        return float(
+            weights * np.diff(t) @ (best - own) / abs(self.policy.survey.top - self.route.value)
+        )
+
+    def finish(self, count: int, dt: float) -> Array | None:
+        """Solve on a fine mesh, and correct that until it is what the env will do. Returns its script."""
+        if (steering := finisher(self.policy, self.route)) is not self.policy:
+            self.centre, self.tail = self.route.x[-1], _tail(steering, self.route)
+        self.route, before = until_rest(self.policy, self.route), Corrections()
+        if not self.solve(count, dt):
+            return None
+        for _ in range(PASSES):
+            corrections = corrections_for(self.smooth, self.box, self.route, dt)
+            if all(np.all(abs(a - b) < STEADY) for a, b in zip(before, corrections, strict=True)):
+                break
+            before, last = corrections, self._last
+            if not self._attempt(last.x, corrections, IPOPT | WARM, **last.multipliers):
+                break
+        return script_for(self.problem, self.route, self._slopes(), dt)
+
+    def _slopes(self) -> Array:
+        """Of each interval's end, by its state and its control."""
+        (term, unknowns, parameters), n = self._programme.copies[0], self.problem.domain.size
+        jacobian = np.zeros((len(unknowns), *term.depends.shape))
+        jacobian[:, term.depends] = term.jacobian(self._last.x[unknowns], parameters)
+        return -np.nan_to_num(jacobian[:, 1 : n + 1, : -n - 1])
+
+    def _attempt(self, guess: Array, corrections: Corrections, options: dict, **warm: Any) -> bool:
         domain, controls, (fixed, stretching) = self.problem.domain, self.controls, self._mesh
         bounds = self._bounds(len(fixed) - 1, corrections)
-        self._last = solution, loss, g, _ = self._programme.solve(guess, bounds, options, **warm)
-        met = (abs(g - g.clip(*bounds[1])) < FEASIBLE).all() and np.isfinite(loss)
-        nodes = np.pad(solution[:-1], (0, controls.size)).reshape(len(fixed), -1)
-        z, w = np.hsplit(nodes, [domain.size])
-        u = controls.confine(controls.low + (controls.high - controls.low) * w[:-1])
-        t, value = fixed + solution[-1] * stretching, -self._stake * loss if met else -np.inf
-        return Route(t, domain.middle + domain.half * z, u, value, self.guess.ended)
-
-    def corrections(self, route: Route, dt: float) -> Corrections:
-        """Run each interval from its own node, in steps of dt, with no regard for walls."""
-        smooth, domain, h = self.smooth, self.problem.domain, np.diff(route.t)
-
-        def gaps(x: Array) -> Array:
-            levels = [region(domain.confine(x)) for region in smooth.regions]
-            return np.column_stack([1 + self._scaled(x), 1 - self._scaled(x), *levels])
-
-        x = route.x[:-1]
-        least = ends = np.minimum(gaps(x), gaps(route.x[1:]))
-        for k in range(int(np.ceil(h.max() / dt))):
-            before, x = x, move(smooth, x, route.u, (h - k * dt).clip(0, dt))[0]
-            least = np.minimum(least, np.minimum(gaps(x), gaps((before + x) / 2)))
-        bounded = np.append(np.isfinite(self.box), [True] * len(smooth.regions))
-        sags = bounded * np.pad(ends - least, [(0, 1), (0, 0)])
-        below, above, levels = np.hsplit(np.maximum(sags[:-1], sags[1:]), [n := domain.size, 2 * n])
-        defects = (x - move(smooth, route.x[:-1], route.u, h)[0]) / domain.half
-        return Corrections(defects, np.stack([below, -above]), levels)
-
-    def script(self, route: Route, dt: float) -> Array:
-        """The problem's own controls for a solution. One more keeps it from stopping just short."""
-        controls, u = self.problem.control_set, np.vstack([route.script(dt), route.u[-1:]])
-        return controls.table[rounded(u)] if isinstance(controls, FiniteControls) else u
+        solution, loss, g, _ = found = self._programme.solve(guess, bounds, options, **warm)
+        if met := bool((abs(g - g.clip(*bounds[1])) < FEASIBLE).all() and np.isfinite(loss)):
+            nodes = np.pad(solution[:-1], (0, controls.size)).reshape(len(fixed), -1)
+            z, w = np.hsplit(nodes, [domain.size])
+            u = controls.confine(controls.low + (controls.high - controls.low) * w[:-1])
+            t, x = fixed + solution[-1] * stretching, domain.middle + domain.half * z
+            self._last, self.route = found, Route(t, x, u, -self._stake * loss, self.route.ended)
+        return met
 
     def _bounds(self, count: int, corrections: Corrections) -> tuple[Array, Array]:
         """On the unknowns and on the constraints. Each has a row of lows and a row of highs."""
-        problem, start = self.problem, self._scaled(self.guess.x[0])
+        problem, start = self.problem, self._scaled(self.route.x[0])
         zeros = np.zeros((2, count, len(start)))
         z = zeros + self._scaled(self.box)[:, None] + corrections.faces
         if self.kind is Ending.EXIT and self.face:
@@ -147,12 +155,13 @@ class Shooting:
         return (x - self.problem.domain.middle) / self.problem.domain.half
 
 
-def _tail(policy: Policy, guess: Route) -> Array:
+def _tail(steering: Policy, guess: Route) -> Array:
     """A concave model of V where a guess stops. An optimiser would seek out V's own errors."""
-    problem, steering = policy.survey.plant, finisher(policy, guess)
+    problem = steering.survey.plant
     x, half = problem.domain.confine(guess.x[1:][-WINDOW:]), problem.domain.half
     (v,), (p,), (hessian,), _ = jet_of(problem, steering.value_function, x[-1:], curved=True)
-    if steering is policy:  # the level ranks the guesses, so it is what this one goes on to earn
+    if not isinstance(steering.value_function, Quadratic):
+        # The level ranks the guesses, so it is what this one goes on to earn.
         v = problem.r(x, guess.u[-WINDOW:]).mean() / (problem.discount_rate or 1 / problem.duration)
     bends, ways = np.linalg.eigh((hessian + hessian.T) / 2 * np.outer(half, half))
     return np.hstack([v, p * half, (ways * bends.clip(max=0) @ ways.T).ravel()])

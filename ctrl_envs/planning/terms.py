@@ -24,7 +24,9 @@ class Term:
     Its first result is a cost, and the others are constraints.
     """
 
-    def __init__(self, function: Callable[[Array, Array], Array], size: int, parameters: int) -> None:
+    def __init__(
+        self, function: Callable[[Array, Array], Array], size: int, parameters: int
+    ) -> None:
         def slopes(y: Any, p: Any, weights: Any) -> Any:
             found = gradient(((results := function(y, p)) * weights).sum(1), y)
             self.depends, self.bends = pattern_of(results, y), np.triu(pattern_of(found, y))
@@ -80,7 +82,11 @@ class Programme:
             count, k = len(unknowns), len(term.depends) - 1
             own = np.pad(rows + np.arange(count * k).reshape(count, k), [(0, 0), (1, 0)])
             self._rows.append(own)
-            (i, j), (a, b), rows = np.nonzero(term.depends), np.nonzero(term.bends), rows + count * k
+            (i, j), (a, b), rows = (
+                np.nonzero(term.depends),
+                np.nonzero(term.bends),
+                rows + count * k,
+            )
             places.append(np.stack([own[:, i].ravel(), unknowns[:, j].ravel()]))
             bends.append(np.stack([unknowns[:, a].ravel(), unknowns[:, b].ravel()]))
         self._into = np.concatenate([own.ravel() for own in self._rows])
@@ -89,10 +95,16 @@ class Programme:
         self._jacobian = _Sparse((rows - 1, n), self._places[:, ~self._of_cost] - [[1], [0]])
         self._hessian, self._last = _Sparse((n, n), np.hstack(bends)), (b"", np.zeros(0))
 
-    def solve(self, x: Array, bounds: Sequence[Array], options: dict, **multipliers: Any) -> Solution:
+    def solve(
+        self, x: Array, bounds: Sequence[Array], options: dict, **multipliers: Any
+    ) -> Solution:
         """`bounds` has the lows and highs of the unknowns, and those of the constraints."""
         heed_deadline()
-        jacobian, hessian, dense = self._jacobian.pattern, self._hessian.pattern, casadi.Sparsity.dense
+        jacobian, hessian, dense = (
+            self._jacobian.pattern,
+            self._hessian.pattern,
+            casadi.Sparsity.dense,
+        )
         given, f, g = {"x": dense(len(x)), "p": dense(0)}, dense(1), dense(jacobian.size1())
         with postponing_interrupts() as interrupted:
             functions = {
@@ -101,10 +113,14 @@ class Programme:
                 "jac_g": (given, {"g": g, "by_x": jacobian}, self._constraints_jacobian),
                 "hess_lag": (given | {"f": f, "g": g}, {"by_x": hessian}, self._bends),
             }
-            calls = {name: _Callback(name, *parts, interrupted) for name, parts in functions.items()}
+            calls = {
+                name: _Callback(name, *parts, interrupted) for name, parts in functions.items()
+            }
             quiet = {"print_time": False, "show_eval_warnings": False, "ipopt": options}
             lean = {"calc_lam_p": False, "no_nlp_grad": True}
-            self.solver = casadi.nlpsol("plan", "ipopt", nlp := calls.pop("nlp"), calls | quiet | lean)
+            self.solver = casadi.nlpsol(
+                "plan", "ipopt", nlp := calls.pop("nlp"), calls | quiet | lean
+            )
             limits = zip(("lbx", "ubx", "lbg", "ubg"), itertools.chain(*bounds), strict=True)
             found = self.solver(x0=x, **dict(limits), **multipliers)
             del nlp  # which Python must hold for as long as CasADi calls it
@@ -124,7 +140,9 @@ class Programme:
         return self._last[1]
 
     def _gradient(self, x: Array, _: Array) -> tuple[Any, Array]:
-        return 0, np.bincount(self._places[1, self._of_cost], self._slopes(x)[self._of_cost], len(x))
+        return 0, np.bincount(
+            self._places[1, self._of_cost], self._slopes(x)[self._of_cost], len(x)
+        )
 
     def _constraints_jacobian(self, x: Array, _: Array) -> tuple[Any, Array]:
         return 0, self._jacobian.entries(self._slopes(x)[~self._of_cost])

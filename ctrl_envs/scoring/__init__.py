@@ -2,7 +2,7 @@
 
 from .check import Report, check
 from .evaluation import Evaluation, Trajectory, evaluate, simulate
-from .lifetime import HORIZON, Lifetimes
+from .lifetime import MAX_STEPS, Lifetimes, lifespan
 from .rollout import Runs
-from .steering import Lens, Scripts, steer
+from .steering import Lens, Scripts, coarse_step, play, steer
 from .validation import TOLERANCE, Validation, is_safe, validate, validation_starts

@@ -16,6 +16,7 @@ from .rollout import Runs
 Stretch = Callable[[Array, Array, range], Runs]
 
 HORIZON = 5  # in units of 1/ρ, whatever the episode's length: a slow drift to failure must show
+MAX_STEPS = 250_000
 SETTLED = 1e-3
 WINDOW = 20  # steps over which a run is judged to have settled
 
@@ -27,6 +28,11 @@ class Lifetimes(NamedTuple):
     penalties: Array  # the part of the return that was lost to walls and obstacles
     low: Array  # (B, n): the extent of the path
     high: Array
+
+
+def lifespan(problem: Problem) -> float:
+    """The longest that a run need be followed for."""
+    return problem.horizon or HORIZON * problem.scales.timescale
 
 
 def lifetimes(

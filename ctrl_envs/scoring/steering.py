@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ctrl_envs.analysis import Survey
 from ctrl_envs.common import Array
 from ctrl_envs.compiler import fused, rows_of, scan, tree_map, where_needed
 from ctrl_envs.control import Policy
@@ -15,6 +16,7 @@ from .lifetime import SETTLED, WINDOW, Lifetimes, lifetimes
 from .rollout import Runs
 
 FEW = 24  # rows, up to which a program of the network is quicker than its matrix products
+PATIENCE = 1000  # steps, before a controller that searches for u is worth the time of tracing
 LONGEST_WINDOW = 256  # steps
 
 # After some steps of some runs: their rows, the steps, and (T, B) of the runs and their controls.
@@ -58,6 +60,11 @@ class Orders(NamedTuple):
     shake: Any = None  # the noise of any viscosity
 
 
+def coarse_step(survey: Survey, dt: float) -> float:
+    """The longest multiple of dt at which a controller acts much as it does at dt."""
+    return dt * max(int(min(survey.h * survey.refinement, survey.longest_hold) / dt), 1)
+
+
 def steer(
     policy: Policy,
     x: Array,
@@ -80,6 +87,7 @@ def steer(
     lens, lots = lens or Lens(zeros, zeros, zeros), np.arange(len(x)) if lots is None else lots
     sources = problem.noises, x.shape[1] * bool(policy.viscosity)
     signature, far, kinds = policy.signature, dt > survey.longest_hold, int(lots.max()) + 1
+    patience = 0 if survey.problem.scales.form.closed and not far else PATIENCE
 
     def stretch(rows: Array, y: Array, steps: range) -> Runs:
         k, shape = np.array(steps)[:, None], (len(steps), len(rows))
@@ -87,13 +95,12 @@ def steer(
         draws = tuple(draw_noise(problem, rng, len(steps) * kinds, count) for count in sources)
         noises = tree_map(lambda a: a.reshape(len(steps), kinds, -1)[:, lots[rows]], draws)
         orders = Orders(u, k < length[rows], np.broadcast_to(k * dt, shape), *noises)
-        begun = Runs.beginning(y), u[0]
         if orders.scripted.all() and not any(sources):
-            runs, u = scan(_scripted, problem, begun, orders, dt, traced=problem.traceable)
+            runs = play(problem, y, u, dt, steps.start * dt)
         else:
             how = rows_of(lens, rows), dt, far, policy.viscosity, signature
-            quick = signature is not None and len(rows) <= FEW
-            runs, u = scan(_steered, policy, begun, orders, *how, traced=quick)
+            quick = signature is not None and len(rows) <= FEW and steps.stop > patience
+            runs, u = scan(_steered, policy, (Runs.beginning(y), u[0]), orders, *how, traced=quick)
         if watch:
             watch(rows, steps, runs, u)
         return rows_of(runs, -1)
@@ -103,8 +110,14 @@ def steer(
     return lifetimes(problem, stretch, x, dt, limit, window, 0 if policy.viscosity else settled)
 
 
-def _scripted(problem: Problem, last: tuple[Runs, Array], orders: Orders, dt: float) -> Any:
-    return _advance(problem, last[0], orders.u, orders, dt, None, 0.0), orders.u
+def play(problem: Problem, x: Array, u: Array, dt: float, t: float = 0) -> Runs:
+    """The runs after each step of the controls u, (T, B, m), from the time t. There is no noise."""
+    times = np.broadcast_to(t + dt * np.arange(len(u))[:, None], u.shape[:2])
+    return scan(_scripted, problem, Runs.beginning(x), (u, times), dt, traced=problem.traceable)
+
+
+def _scripted(problem: Problem, runs: Runs, item: tuple[Array, Array], dt: float) -> Runs:
+    return runs.after(step(problem, runs.x, item[0], dt), item[1], problem.discount_rate, None)
 
 
 def _steered(
