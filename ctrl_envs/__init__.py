@@ -9,8 +9,9 @@ from .controller import GreedyController
 from .envs import ControlEnv, ControlVectorEnv
 from .planning import Plan
 from .problem import Angle, Choices, Interval, Problem
-from .scoring import Evaluation, Report, Trajectory, evaluate
+from .scoring import Evaluation, Trajectory, evaluate
 from .systems import TASKS
+from .verdict import Report
 
 __all__ = [
     *("Problem", "Interval", "Angle", "Choices", "TASKS", "ControlEnv", "ControlVectorEnv"),

@@ -12,7 +12,8 @@ from .control import Policy, Stalling, ValueFunction
 from .drawing import Figure
 from .planning import Plan, plan
 from .problem import Problem
-from .scoring import TOLERANCE, Report, Trajectory, check, simulate
+from .scoring import Trajectory, simulate
+from .verdict import TOLERANCE, Advice, Report, check
 
 CHUNK = 512  # states at a time: this bounds memory, and stays in the cache
 
@@ -125,7 +126,7 @@ class GreedyController(Policy):
             starts: The states to run from, (B, n). By default, some of the problem's own starts.
             tolerance: On the mean error in V, as a share of V's range.
         """
-        return check(self, reference, starts, tolerance)
+        return check(self, reference, starts, tolerance, self._advise)
 
     def plot(self, axes: Sequence[int | str] | None = None, through: Any = None) -> Figure:
         """Draw the value, the control and the residual.
@@ -145,6 +146,9 @@ class GreedyController(Policy):
             return in_casadi(lambda x: self.value_function(x)[0], (self.problem.domain.size,))
         except Untraceable as reason:
             raise ValueError(f"V cannot be written for CasADi, since {reason}") from reason
+
+    def _advise(self, lost: float) -> Advice:
+        return Advice("a V that is nearer the solution")
 
     def _action(self, x: Array, dt: Any, far: bool) -> Array:
         return self.problem.control_set.encode(self.act(x, dt, far))

@@ -4,6 +4,7 @@ import copy
 import functools
 import math
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
@@ -21,6 +22,7 @@ COARSE = 0.03  # and beyond which V is not linear enough to steer by
 SOFTENING = 0.03  # and in the time to which stiff modes are slowed
 STEADY = 0.7  # the longest step that does not ring, over the closed loop's shortest time
 IN_PADDING = 0.5  # with noise, the share of the other births that may be there
+WIDER = 16  # times the padding, which noise then seldom crosses
 FINEST = 0.1  # the least refinement
 MAX_SEARCHED = 12  # controls that must be searched for together, at thousands of calls of f each
 
@@ -127,6 +129,15 @@ class Survey:
         domain = copy.copy(self.problem.domain)
         domain.walls, domain.endings = domain.walls | (domain.edges == "exit"), domain.terminal
         return self.problem.variant(domain=domain)
+
+    @functools.cached_property
+    def widened(self) -> Problem:
+        """The plant with far more padding, if its functions make sense there."""
+        plant, domain = self.plant, self.plant.domain
+        padding = WIDER * abs(domain.box - domain.region) / domain.half
+        with suppress(ValueError):
+            return plant.variant(domain=plant.tried_on(domain.padded(padding), plant.probes()[1]))
+        return plant
 
     @property
     def level(self) -> float:

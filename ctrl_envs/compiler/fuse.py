@@ -10,7 +10,7 @@ import numpy as np
 from ctrl_envs.common.deadline import heed_deadline
 
 from .arrays import Traced, is_traced, namespace
-from .program import Program, attempt, rows_of, tree_map
+from .program import Program, attempt, merged, rows_of, tree_map
 
 _loops: WeakKeyDictionary[Any, dict[tuple, Program | None]] = WeakKeyDictionary()
 
@@ -61,13 +61,7 @@ def scan(function: Callable, owner: Any, carry: Any, series: Any, *fixed: Any, t
     carries = [
         carry := function(owner, carry, rows_of(series, k), *fixed) for k in range(len(fed[0]))
     ]
-    return _stacked(carries)
-
-
-def _stacked(trees: list[Any]) -> Any:
-    if not isinstance(trees[0], tuple):
-        return np.array(trees)
-    return tuple.__new__(type(trees[0]), map(_stacked, map(list, zip(*trees, strict=True))))
+    return merged(np.array, carries)
 
 
 def _extract(arguments: tuple, inputs: list[Any], key: list[Any]) -> tuple:

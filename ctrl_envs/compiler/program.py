@@ -22,6 +22,13 @@ def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
     return tuple.__new__(type(tree), [tree_map(function, part) for part in tree])
 
 
+def merged(join: Callable[[Any], Any], trees: Sequence[Any]) -> Any:
+    """Some such tuples as one, each of whose leaves is join(theirs)."""
+    if not isinstance(trees[0], tuple):
+        return join(trees)
+    return tuple.__new__(type(trees[0]), [merged(join, each) for each in zip(*trees, strict=True)])
+
+
 def rows_of(batches: Any, rows: Any) -> Any:
     return tree_map(lambda batch: batch[rows], batches)
 

@@ -118,6 +118,7 @@ class Policy:
     """
 
     viscosity = 0.0  # the ε of the problem that V is meant to solve
+    greedy = True  # whether it acts on V alone, so that V should be what it earns
 
     def __init__(self, survey: Survey, value: ValueFunction, stalling: Stalling) -> None:
         self.survey, self.problem, self.value_function = survey, survey.given, value
@@ -128,6 +129,10 @@ class Policy:
         """What a program of the controller depends on, or None if there can be none."""
         signature = getattr(self.value_function, "signature", None)
         return signature() if signature and self.problem.traceable else None
+
+    def sketch(self) -> Policy:
+        """One that acts much as this does, and for less work if this does more than follow V."""
+        return self
 
     def act(self, x: Array, dt: Any, far: bool | None = None) -> Array:
         """The controls to hold for a time dt. If that is a symbol, `far` says if it is long."""

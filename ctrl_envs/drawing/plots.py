@@ -23,18 +23,23 @@ def plot_maps(policy: Policy, axes: Any, through: Any) -> Figure:
     return figure
 
 
-def plot_trajectory(problem: Problem, t: Array, x: Array, u: Array) -> Figure:
-    n, m = problem.domain.size - bool(problem.horizon), u.shape[1]
+def plot_trajectories(problem: Problem, runs: dict[str, tuple[Array, Array, Array]]) -> Figure:
+    """Each has its times, states and controls. If there are several, a legend names them."""
+    n, m = problem.domain.size - bool(problem.horizon), problem.control_set.size
     figure, panels = _panels(n + m, math.ceil((n + m) / 6), (6.4, 1.6))
     for i, panel in enumerate(panels):
-        if i < n:
-            # An angle is unwrapped, or each turn would draw a stroke across the panel.
-            panel.plot(t, np.unwrap(x[::-1, i])[::-1] if problem.domain.periodic[i] else x[:, i])
-        else:
-            panel.step(t, u[:, i - n], "C1", where="post")
+        for k, (t, x, u) in enumerate(runs.values()):
+            colour = f"C{k if len(runs) > 1 else int(i >= n)}"
+            if i >= n:
+                panel.step(t, u[:, i - n], colour, where="post", alpha=0.8 if k else 1)
+            else:  # an angle is unwrapped, or each turn would draw a stroke across the panel
+                turns = problem.domain.periodic[i]
+                panel.plot(t, np.unwrap(x[::-1, i])[::-1] if turns else x[:, i], colour)
         panel.set_ylabel([*problem.names[:n], *problem.control_names][i], parse_math=False)
         panel.grid(alpha=0.25)
     figure.supxlabel("time", fontsize="medium")
+    if len(runs) > 1:
+        figure.legend(panels[0].lines, runs, loc="outside upper center", ncols=2, frameon=False)
     return figure
 
 

@@ -1,5 +1,5 @@
 """The best trajectory from a state. The controller finds a route, and a search makes it exact."""
 
-from .guesses import scout
+from .guesses import SCOUTING, scout
 from .plan import Plan, improve, plan
-from .routes import Route, follow
+from .routes import Route, record

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,22 +40,29 @@ def follow(
     policy: Policy, start: Array, scripts: Sequence[Array], dt: float, limit: int
 ) -> list[Route]:
     """A run for each script, until it ends or settles, or for about `limit` steps."""
-    x, parts = np.tile(start, (len(scripts), 1)), [list[tuple]() for _ in scripts]
+    return record(policy, np.tile(start, (len(scripts), 1)), dt, limit, scripts=Scripts.of(scripts))
 
-    def watch(rows: Array, steps: range, runs: Runs, u: Array) -> None:
+
+def record(policy: Policy, x: Array, dt: float, limit: int, **how: Any) -> list[Route]:
+    """The runs that `steer` makes."""
+    paths, held, steps = [[start] for start in x], [list[Array]() for _ in x], np.zeros(len(x))
+
+    def watch(rows: Array, taken: range, runs: Runs, u: Array) -> None:
+        steps[rows] = taken.start + runs.totals[-1, :, 0]
         for j, row in enumerate(rows):
-            parts[row].append(
-                (runs.x[:, j], u[:, j], steps.start + runs.totals[-1, j, 0], runs.live[-1, j])
-            )
+            paths[row].append(runs.x[:, j])
+            held[row].append(u[:, j])
 
-    def route(windows: list[tuple], value: float) -> Route:
-        states, controls, (*_, steps), (*_, live) = zip(*windows, strict=True)
-        count = max(math.ceil(steps), 1)
-        t, path = dt * np.minimum(np.arange(count + 1), steps), np.vstack([start, *states])
-        return Route(t, path[: count + 1], np.vstack(controls)[:count], value, not live)
-
-    returns = steer(policy, x, dt, limit, Scripts.of(scripts), watch=watch).returns
-    return list(map(route, parts, returns))
+    found, routes = steer(policy, x, dt, limit, watch=watch, **how), []
+    for path, u, length, value, ended in zip(
+        paths, held, steps, found.returns, found.ended, strict=True
+    ):
+        count = max(math.ceil(length), 1)
+        t = dt * np.minimum(np.arange(count + 1), length)
+        routes.append(
+            Route(t, np.vstack(path)[: count + 1], np.vstack(u)[:count], value, bool(ended))
+        )
+    return routes
 
 
 def from_end(policy: Policy, route: Route) -> Array:

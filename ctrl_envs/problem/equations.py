@@ -65,8 +65,8 @@ class Equations:
             )
         if self.horizon and self.diffusion and self.sigma(x, u)[:, -1].any():
             raise ValueError("with a horizon, x[:, -1] is the time: its row of diffusion must be 0")
-        self._try(self.domain, u)
-        self.domain = self._padded(u) if box is None else self._try(Domain(self.states, box), u)
+        self.tried_on(self.domain, u)
+        self.domain = self._padded(u) if box is None else self.tried_on(Domain(self.states, box), u)
         levels = (take(name, NUMBER, x) for name in ("target", "obstacle"))
         self.target, self.obstacle = (level and Region(level, self.domain) for level in levels)
         self.regions = [region for region in (self.target, self.obstacle) if region]
@@ -161,7 +161,8 @@ class Equations:
             self._warned.add(topic)
             warnings.warn(text, stacklevel=4)
 
-    def _try(self, domain: Domain, u: Array) -> Domain:
+    def tried_on(self, domain: Domain, u: Array) -> Domain:
+        """The domain, unless a function is not finite somewhere in it."""
         x = domain.sample_box(rng := np.random.default_rng(1), len(u))
         if not domain.periodic.all():  # a logarithm or a root often fails only on the edge
             x[:256] = domain.sample_edges(rng, 256, domain.edges != "periodic")
@@ -175,11 +176,11 @@ class Equations:
         domain, padding = self.domain, np.zeros((2, self.domain.size))
         full = max(math.sqrt(domain.size) / 2, 3 if self.diffusion else 1)
         with suppress(ValueError):  # all at once, which usually works
-            return self._try(domain.padded(full), u) if domain.open.any() else domain
+            return self.tried_on(domain.padded(full), u) if domain.open.any() else domain
         for side, axis in np.argwhere(domain.open):
             for padding[side, axis] in full * np.array(PADDINGS):
                 with suppress(ValueError):
-                    self._try(domain.padded(padding), u)
+                    self.tried_on(domain.padded(padding), u)
                     break
         return domain.padded(padding)
 

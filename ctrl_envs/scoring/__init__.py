@@ -1,8 +1,15 @@
 """Running a policy, and judging it by what it earns."""
 
-from .check import Report, check
 from .evaluation import Evaluation, Trajectory, evaluate, simulate
 from .lifetime import MAX_STEPS, Lifetimes, lifespan
 from .rollout import Runs
 from .steering import Lens, Scripts, coarse_step, play, steer
-from .validation import TOLERANCE, Validation, is_safe, validate, validation_starts
+from .validation import (
+    PUSH,
+    TOLERANCE,
+    Validation,
+    borderline,
+    is_safe,
+    validate,
+    validation_starts,
+)

@@ -53,9 +53,9 @@ class Trajectory:
 
     def plot(self) -> Figure:
         """Draw each coordinate of the state and the control against time."""
-        from ctrl_envs.drawing.plots import plot_trajectory
+        from ctrl_envs.drawing.plots import plot_trajectories
 
-        return plot_trajectory(self.problem, self.t, self.x, self.u)
+        return plot_trajectories(self.problem, {"": (self.t, self.x, self.u)})
 
 
 def evaluate(agent: Any, env: ProblemLike, episodes: int = 100, seed: int = 0) -> Evaluation:

@@ -17,7 +17,6 @@ Stretch = Callable[[Array, Array, range], Runs]
 
 HORIZON = 5  # in units of 1/ρ, whatever the episode's length: a slow drift to failure must show
 MAX_STEPS = 250_000
-SETTLED = 1e-3
 WINDOW = 20  # steps over which a run is judged to have settled
 
 
@@ -28,6 +27,8 @@ class Lifetimes(NamedTuple):
     penalties: Array  # the part of the return that was lost to walls and obstacles
     low: Array  # (B, n): the extent of the path
     high: Array
+    last: Array  # where it stopped
+    ended: Array
 
 
 def lifespan(problem: Problem) -> float:
@@ -42,24 +43,32 @@ def lifetimes(
     dt: float,
     limit: int,
     length: int = WINDOW,
-    settled: float = SETTLED,
+    settled: float = 1e-3,
+    steady: float = math.inf,
 ) -> Lifetimes:
     """Run from each state until it ends or settles, or for `limit` steps.
 
-    A run has settled when at its present pace it would move less than `settled` half-widths of the
-    box in the problem's timescale. Unless it has ended, it is taken to go on at its latest rate.
-    Both are measured over `length` steps.
+    A run has settled when at its present pace, in the problem's timescale, it would move less than
+    `settled` half-widths of the box, and its reward rate would change by less than `steady` times
+    the range that it has had. Unless it has ended, it is taken to go on at its latest rate. Paces
+    and rates are measured over `length` steps.
     """
-    domain, rho = problem.domain, problem.discount_rate
-    out = Lifetimes(np.zeros(len(x)), np.zeros(len(x)), x.copy(), x.copy())
+    domain, rho, timescale = problem.domain, problem.discount_rate, problem.scales.timescale
+    out = Lifetimes(
+        np.zeros(len(x)), np.zeros(len(x)), x.copy(), x.copy(), x.copy(), np.zeros(len(x), bool)
+    )
     longest = min(HORIZON / rho if rho else math.inf, problem.horizon or math.inf)
     windows = math.ceil(min(longest / dt, limit) / length)
     rows, for_ever = np.arange(len(x)), math.inf if rho else problem.duration
-    span = length * dt
+    span, rates = length * dt, np.tile([np.inf, -np.inf, 0], (len(x), 1))  # least, most, latest
     for window in range(windows):
         runs = stretch(rows, x, steps := range(window * length, (window + 1) * length))
         moved = abs(domain.between(x, runs.x) / domain.half).max(1) / span
-        still = (moved * problem.scales.timescale < settled) & (window > 0) & (not problem.noises)
+        (least, most, before), rate = rates[rows].T, runs.totals[:, 1]
+        rates[rows] = np.stack([np.minimum(least, rate), np.maximum(most, rate), rate], 1)
+        change = abs(rate - before) / span * math.exp(-rho * steps.stop * dt) / steady
+        still = (moved * timescale < settled) & (change * timescale <= np.ptp(rates[rows, :2], axis=1))
+        still &= window > 0 and not problem.noises
         x, over = runs.x, ~runs.live | still | (window == windows - 1)
         left: Any = problem.horizon - x[:, -1] if problem.horizon else for_ever
         # What is left, as a multiple of this window.
@@ -74,6 +83,7 @@ def lifetimes(
         if not problem.diffusion or rho * window * span < 1:  # noise gets anywhere in the end
             out.low[rows] = np.minimum(out.low[rows], runs.low)
             out.high[rows] = np.maximum(out.high[rows], runs.high)
+        out.last[rows], out.ended[rows] = x, ~runs.live
         rows, x = rows[~over], np.asfortranarray(x[~over])
         if not len(rows):
             break

@@ -12,11 +12,12 @@ from ctrl_envs.control import Policy
 from ctrl_envs.dynamics import Method, diffuse, draw_noise, step
 from ctrl_envs.problem import Problem
 
-from .lifetime import SETTLED, WINDOW, Lifetimes, lifetimes
+from .lifetime import WINDOW, Lifetimes, lifetimes
 from .rollout import Runs
 
 FEW = 24  # rows, up to which a program of the network is quicker than its matrix products
 PATIENCE = 1000  # steps, before a controller that searches for u is worth the time of tracing
+SETTLED, STEADY = 0.03, 3e-4  # see `lifetimes`
 LONGEST_WINDOW = 256  # steps
 
 # After some steps of some runs: their rows, the steps, and (T, B) of the runs and their controls.
@@ -61,7 +62,9 @@ class Orders(NamedTuple):
 
 
 def coarse_step(survey: Survey, dt: float) -> float:
-    """The longest multiple of dt at which a controller acts much as it does at dt."""
+    """A control interval at which runs are cheap, and go much as they do at dt."""
+    if dt > survey.longest_hold > dt / 3:  # more steps cost less than looking ahead in each
+        return survey.longest_hold
     return dt * max(int(min(survey.h * survey.refinement, survey.longest_hold) / dt), 1)
 
 
@@ -74,14 +77,16 @@ def steer(
     lens: Lens | None = None,
     lots: Array | None = None,
     rng: np.random.Generator | None = None,
-    settled: float = SETTLED,
+    steady: float = STEADY,
     watch: Watch | None = None,
+    plant: Problem | None = None,
 ) -> Lifetimes:
-    """Run from each state in the env's own steps. See `lifetimes` for `limit` and `settled`.
+    """Run from each state in the env's own steps. See `lifetimes` for `limit` and `steady`.
 
-    Runs that have the same number in `lots` meet the same noise, which is drawn from `rng`.
+    Runs that have the same number in `lots` meet the same noise, which is drawn from `rng`. They take
+    place in `plant`, if that is not the policy's own.
     """
-    survey, problem, zeros = policy.survey, policy.survey.plant, np.zeros(x.shape)
+    survey, problem, zeros = policy.survey, plant or policy.survey.plant, np.zeros(x.shape)
     idle = np.zeros((len(x), problem.control_set.size))
     table, first, length, stride = scripts or Scripts.holding(idle, np.zeros(len(x), int))
     lens, lots = lens or Lens(zeros, zeros, zeros), np.arange(len(x)) if lots is None else lots
@@ -98,7 +103,7 @@ def steer(
         if orders.scripted.all() and not any(sources):
             runs = play(problem, y, u, dt, steps.start * dt)
         else:
-            how = rows_of(lens, rows), dt, far, policy.viscosity, signature
+            how = problem, rows_of(lens, rows), dt, far, policy.viscosity, signature
             quick = signature is not None and len(rows) <= FEW and steps.stop > patience
             runs, u = scan(_steered, policy, (Runs.beginning(y), u[0]), orders, *how, traced=quick)
         if watch:
@@ -107,7 +112,7 @@ def steer(
 
     # A longer look than one step of training sees a run at rest through any quick switching.
     window = int(np.clip(2 * survey.h / dt, WINDOW, LONGEST_WINDOW))
-    return lifetimes(problem, stretch, x, dt, limit, window, 0 if policy.viscosity else settled)
+    return lifetimes(problem, stretch, x, dt, limit, window, SETTLED * (not policy.viscosity), steady)
 
 
 def play(problem: Problem, x: Array, u: Array, dt: float, t: float = 0) -> Runs:
@@ -124,17 +129,18 @@ def _steered(
     policy: Policy,
     last: tuple[Runs, Array],
     orders: Orders,
+    problem: Problem,
     lens: Lens,
     dt: float,
     far: bool,
     viscosity: float,
     signature: Any,  # which is here so that another V gets another program
 ) -> Any:
-    problem, runs = policy.survey.plant, last[0]
-    seen = _seen(problem, runs.x, lens)
+    runs, domain = last[0], policy.problem.domain
+    seen = _seen(policy.problem, runs.x, lens)
     steering = (orders.scripted <= 0) & (runs.live > 0)
     u = where_needed(steering, lambda y: policy.act(y, dt, far), seen, otherwise=orders.u)
-    jet = policy.value_function(runs.x) if orders.noise or orders.shake else None
+    jet = policy.value_function(domain.confine(runs.x)) if orders.noise or orders.shake else None
     return _advance(problem, runs, u, orders, dt, jet, viscosity), u
 
 

@@ -1,0 +1,5 @@
+"""Judging a controller by what its runs lose. A residual will not do: wrong answers zero it too."""
+
+from .check import TOLERANCE, check
+from .findings import Advice
+from .report import Report

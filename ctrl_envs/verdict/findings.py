@@ -1,0 +1,177 @@
+"""What the evidence comes to, in words. Each failure ends with what to try."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ctrl_envs.common import Array
+from ctrl_envs.planning import Route
+from ctrl_envs.problem import FiniteControls, Problem
+from ctrl_envs.scoring import PUSH, borderline
+
+from .evidence import LUCK, Evidence
+from .report import Finding
+
+SMOOTHING = 4  # steps, over which a control that chatters is averaged
+
+
+class Advice(NamedTuple):
+    """From the solver, which knows how V was found."""
+
+    remedy: str  # what to try, to follow "Try "
+    stalled: str = ""  # why more of the same will not help, if it will not
+
+
+class Judge:
+    """
+    Attributes:
+        judged: The rows of the starts that count.
+        worst: The row of the one that loses most.
+    """
+
+    def __init__(self, evidence: Evidence, advise: Callable[[float], Advice]) -> None:
+        self.evidence, self.problem, self.limit = (
+            evidence,
+            evidence.policy.problem,
+            evidence.tolerance,
+        )
+        own, best, doomed, losses = evidence.own, evidence.best, evidence.doomed, evidence.losses
+        pushing = np.flatnonzero(~doomed & (own.penalties > PUSH * evidence.stakes.each))
+        # Where doom begins V jumps, and the least error decides.
+        excused = pushing[np.argsort(-losses[pushing])][: borderline(doomed)]
+        self.judged = np.setdiff1d(np.flatnonzero(~doomed | doomed.all()), excused)
+        self.judged = self.judged if len(self.judged) else pushing
+        self.pushing = np.intersect1d(pushing, self.judged)
+        self.worst = int(self.judged[losses[self.judged].argmax()])
+        self.advice = advise(float((best.returns - own.returns)[self.judged].mean()))
+
+    def loss(self) -> Finding:
+        evidence, i = self.evidence, self.worst
+        losses, sign = evidence.losses[self.judged], self.problem.sign
+        own, best = (sign * each.returns[i] for each in (evidence.own, evidence.best))
+        verb, (own, best) = "earns" if sign > 0 else "costs", _apart(own, best)
+        text = f"runs lose {losses.mean():.2%} of what is at stake on average, and "
+        text += f"{losses.max():.2%} at worst (limit {self.limit:.1%}). "
+        if evidence.best.returns[i] > evidence.own.returns[i]:
+            rival = "a plan" if i in evidence.plans else "a variation on it"
+            text += f"The controller {verb} {own} from {self._at(i)}; {rival} {verb} {best}"
+        else:
+            text += "Nothing that was tried does better"
+        planning = "" if evidence.noisy else "; plan() and mpc() do better now"
+        return self._verdict("policy", losses.max() <= self.limit, text, planning)
+
+    def value(self, name: str, truth: Array, what: str, luck: Array | float = 0) -> Finding:
+        errors, limit = self.evidence.errors(truth, luck)[self.judged], self.limit
+        mean, tail, i = errors.mean(), np.quantile(errors, 0.9), self.judged[errors.argmax()]
+        text = f"V differs from {what} by {mean:.2%} of what is at stake on average (limit "
+        text += f"{limit:.1%}), and by at most {tail:.2%} from nine starts in ten (limit {3 * limit:.1%})"
+        if not (ok := mean <= limit and tail <= 3 * limit):
+            ours, theirs = _apart(
+                *(self.problem.sign * v[i] for v in (self.evidence.values, truth))
+            )
+            text += f". At {self._at(i)} it is {ours}, against {theirs}"
+        return self._verdict(name, ok, text)
+
+    def target(self) -> Iterator[Finding]:
+        evidence, rows = self.evidence, self.judged
+        missed = rows[~evidence.own.arrived[rows]]
+        costly = missed[evidence.best.arrived[missed] & (evidence.losses[missed] > self.limit)]
+        if not self.problem.target:
+            return
+        if not len(missed):
+            yield Finding("target", True, "every run reaches it")
+        elif len(costly):
+            text = f"{_runs(len(missed))} never reach it. A better one does, from {self._at(costly[0])}"
+            yield self._verdict("target", False, text)
+        else:
+            text = f"{_runs(len(missed))} never reach it, such as from {self._at(missed[0])}, "
+            yield Finding("target", None, f"{text}but none was found that gains by doing so")
+
+    def walls(self) -> Iterator[Finding]:
+        evidence, domain = self.evidence, self.problem.domain
+        if (domain.walls & ~(domain.open & evidence.noisy)).any() or self.problem.obstacle:
+            text = "no run pushes through a wall that it could have avoided"
+            if len(rows := self.pushing):
+                text = f"{_runs(len(rows))} push through a wall that another control avoids, "
+                text += f"such as from {self._at(rows[0])}"
+            yield self._verdict("constraints", not len(rows), text)
+        if len(doomed := np.flatnonzero(evidence.doomed)):
+            mildest = doomed[evidence.best.penalties[doomed].argsort()[:3]]
+            text = (
+                f"{len(doomed)} of the starts cannot stay inside under any control tried, such as "
+            )
+            text += ", ".join(map(self._at, mildest))
+            yield Finding(
+                "doomed", None, f"{text}. V there is rough, and includes the wall's penalty"
+            )
+        if faces := self._faces(domain.walls & ~domain.open, evidence.own.extent, self.judged):
+            yield Finding("walls", None, f"the wall binds at {faces}, so the answer depends on it")
+        if domain.open.any():
+            faces = self._faces(domain.open, evidence.own.extent, slice(None))
+            faces = faces or self._faces(
+                domain.open, evidence.best.extent, evidence.losses > self.limit
+            )
+            text = f"runs reach its end at {faces}, so it bends the answer. Try a wider Interval"
+            yield Finding("padding", not faces, text if faces else "no run reaches its end")
+
+    def chatter(self, own: Route, best: Route) -> Iterator[Finding]:
+        """On the worst run. The best control may have to switch too."""
+        if isinstance(self.problem.control_set, FiniteControls):
+            return
+        waste = _waste(self.evidence.plant, own) - _waste(self.evidence.plant, best)
+        if (share := waste / self.evidence.stakes.each[self.worst]) > self.limit / 3:
+            text = (
+                f"from {self._at(self.worst)} the control swings from step to step, at a cost of "
+            )
+            text += (
+                f"{waste:.3g}, which is {share:.1%} of what is at stake. Try a shorter dt, or mpc()"
+            )
+            lost = self.evidence.losses[self.worst] > self.limit
+            yield Finding("chatter", False if lost else None, text)
+
+    def noise(self) -> Finding:
+        """It is slight if ∇V is right, since that cancels it."""
+        evidence, limit = self.evidence, 3 * self.limit
+        luck = np.maximum(evidence.own_luck, evidence.lead_luck) / evidence.scale
+        text = f"each return is a mean, and rivals meet the same noise. {LUCK} standard errors are "
+        text += f"allowed for, which is {luck.mean():.2%} of what is at stake (limit {limit:.1%})"
+        return self._verdict("noise", luck.mean() <= limit, text)
+
+    def _verdict(self, name: str, ok: np.bool_ | bool, text: str, more: str = "") -> Finding:
+        return Finding(name, bool(ok), text if ok else f"{text}. Try {self.advice.remedy}{more}")
+
+    def _faces(self, ends: Array, extent: Array, rows: Array | slice) -> str:
+        """Those that some runs come near, and so have probably been braked by."""
+        domain, x = self.problem.domain, self.evidence.x
+        near = np.maximum(1e-3 * domain.half, 0.05 * abs(domain.box - domain.region))
+        reach = (extent - domain.box) * [[1], [-1]] < near
+        reach &= (domain.clearance(x).swapaxes(0, 1) > near) | domain.open  # and did not start on
+        found = np.argwhere(ends & reach[rows].any(0))
+        return ", ".join(f"{self.problem.names[i]} = {domain.box[side, i]:g}" for side, i in found)
+
+    def _at(self, i: int) -> str:
+        x = self.evidence.x[i]
+        x = x[:-1] if self.problem.horizon and not x[-1] else x
+        return f"[{', '.join(f'{coordinate:.3g}' for coordinate in x)}]"
+
+
+def _waste(problem: Problem, route: Route) -> float:
+    """The reward that a run would gain if its controls were averaged over a few steps."""
+    t, x, u, *_ = route
+    count = len(u) // SMOOTHING * SMOOTHING
+    if not count or problem.control_set.periodic.any():  # type: ignore[union-attr]
+        return 0
+    mean = u[:count].reshape(-1, SMOOTHING, u.shape[1]).mean(1).repeat(SMOOTHING, 0)
+    gains = problem.r(x[:count], mean) - problem.r(x[:count], u[:count])
+    return float((np.exp(-problem.discount_rate * t[:-1]) * np.diff(t))[:count] @ gains)
+
+
+def _apart(a: float, b: float) -> tuple[str, str]:
+    """With enough digits to show most of the difference."""
+    digits = int(np.clip(2 + np.log10((abs(a) + 1e-300) / (abs(a - b) + 1e-300)), 3, 6))
+    return f"{a:z.{digits}g}", f"{b:z.{digits}g}"
+
+
+def _runs(count: int) -> str:
+    return f"{count} of the runs"
