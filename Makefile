@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # For the experiments: CLUSTER=tcp://host:port runs their jobs on Dask.
 RUNNER := $(if $(CLUSTER),--cluster "$(CLUSTER)")
 
-.PHONY: help demo test lint accept compare intervals grid figures accuracy field bench peers larger scaling
+.PHONY: help demo test lint accept compare intervals grid figures accuracy field verdicts plans bench peers larger scaling
 
 help:  ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "%-10s %s\n", $$1, $$2}' Makefile
@@ -33,6 +33,12 @@ accuracy: .venv/$(if $(CLUSTER),dev,base)  ## Every problem with a known answer,
 
 field: .venv/$(if $(CLUSTER),dev,base)  ## Both solvers on others' problems; ONLY="1 5" for some cases
 	$(BIN)/python -m experiments.accuracy.field $(if $(ONLY),--only $(ONLY)) $(RUNNER)
+
+verdicts: .venv/$(if $(CLUSTER),dev,base)  ## Whether check() is right on those, at several stages of training
+	$(BIN)/python -m experiments.accuracy.field.verdicts $(if $(ONLY),--only $(ONLY)) $(RUNNER)
+
+plans: .venv/$(if $(CLUSTER),dev,base)  ## plan() beside IPOPT from cold guesses, and mpc() beside the optimum
+	$(BIN)/python -m experiments.speed.planning $(RUNNER)
 
 figures: .venv/$(if $(CLUSTER),dev,base)  ## Both papers' figures; ONLY=rocket for some of them
 	$(BIN)/python -m experiments.papers $(if $(ONLY),--only $(ONLY)) $(RUNNER)

@@ -5,7 +5,7 @@ Importing this package registers the built-in tasks with Gymnasium.
 
 import gymnasium as gym
 
-from .controller import GreedyController
+from .controller import GreedyController, PredictiveController
 from .envs import ControlEnv, ControlVectorEnv
 from .planning import Plan
 from .problem import Angle, Choices, Interval, Problem
@@ -15,7 +15,8 @@ from .verdict import Report
 
 __all__ = [
     *("Problem", "Interval", "Angle", "Choices", "TASKS", "ControlEnv", "ControlVectorEnv"),
-    *("GreedyController", "evaluate", "Evaluation", "Trajectory", "Plan", "Report"),
+    *("GreedyController", "PredictiveController"),
+    *("evaluate", "Evaluation", "Trajectory", "Plan", "Report"),
 ]
 
 _ENVS = {"entry_point": "ctrl_envs:ControlEnv", "vector_entry_point": "ctrl_envs:ControlVectorEnv"}

@@ -10,7 +10,7 @@ from .common import Array, positive
 from .compiler import Program, Untraceable, attempt, rarely
 from .control import Policy, Stalling, ValueFunction
 from .drawing import Figure
-from .planning import Plan, plan
+from .planning import Plan, Receding, plan
 from .problem import Problem
 from .scoring import Trajectory, simulate
 from .verdict import TOLERANCE, Advice, Report, check
@@ -42,8 +42,7 @@ class GreedyController(Policy):
 
     Each call takes one state, (n,), or a batch, (B, n), and answers in kind.
 
-    If the value function can be traced, it has a `signature()`, which changes when its program
-    would. One state is then answered by a single program.
+    If the value function can be traced, one state is answered by a single program.
     """
 
     def __init__(
@@ -51,13 +50,14 @@ class GreedyController(Policy):
     ) -> None:
         survey = problem if isinstance(problem, Survey) else Survey(problem)
         super().__init__(survey, value, stalling or Stalling())
-        n, traced = self.problem.domain.size, self.problem.traceable and hasattr(value, "signature")
+        n, traced = self.problem.domain.size, self.signature is not None
         self._single = ((n,), (1, n)) if traced else ()  # the shapes that a program answers
         self._programs: dict[tuple, tuple[Any, Program | None]] = {}
+        self._kept: tuple[Any, Report] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy traces its own programs, which read its own weights."""
-        return vars(self) | {"_programs": {}}
+        return vars(self) | {"_programs": {}, "_kept": None}
 
     def value(self, x: Any) -> Array:
         """V(x), the discounted return from x, or for `cost=` the cost-to-go."""
@@ -110,6 +110,10 @@ class GreedyController(Policy):
             raise ValueError(f"a plan starts from one state, got {len(x)}")
         return plan(self, x[0], self.problem.dt if dt is None else positive("dt", dt))
 
+    def mpc(self) -> PredictiveController:
+        """A controller that looks ahead, with this V for what follows. It shares V, not a copy."""
+        return PredictiveController(self)
+
     def to_casadi(self) -> Any:
         """`value` as a `casadi.Function` of one state. Later training does not change it."""
         from .control.symbolic import symbolic_value
@@ -119,14 +123,20 @@ class GreedyController(Policy):
     def check(
         self, reference: Any = None, starts: Any = None, tolerance: float = TOLERANCE
     ) -> Report:
-        """Judge V and the controller by real runs. See `report.ok` and `str(report)`.
+        """Judge the controller by what its runs lose. See `report.ok` and `str(report)`.
 
         Args:
             reference: Another solver, or a function of a batch of states, whose V should agree.
             starts: The states to run from, (B, n). By default, some of the problem's own starts.
-            tolerance: On the mean error in V, as a share of V's range.
+            tolerance: On the loss from each start, as a share of what is at stake there.
         """
-        return check(self, reference, starts, tolerance, self._advise)
+        usual = reference is None and starts is None and tolerance is TOLERANCE
+        if not usual or (version := self._version()) is None:
+            return check(self, reference, starts, tolerance, self._advise)
+        self.problem.verify()
+        if not self._kept or self._kept[0] != version:
+            self._kept = version, check(self, None, None, tolerance, self._advise)
+        return self._kept[1]
 
     def plot(self, axes: Sequence[int | str] | None = None, through: Any = None) -> Figure:
         """Draw the value, the control and the residual.
@@ -147,7 +157,11 @@ class GreedyController(Policy):
         except Untraceable as reason:
             raise ValueError(f"V cannot be written for CasADi, since {reason}") from reason
 
+    def _version(self) -> Any:
+        """What changes whenever V does, so that a report can be kept; or else None."""
+
     def _advise(self, lost: float) -> Advice:
+        """On a failed check, in which runs lose this much of their return on average."""
         return Advice("a V that is nearer the solution")
 
     def _action(self, x: Array, dt: Any, far: bool) -> Array:
@@ -179,3 +193,38 @@ class GreedyController(Policy):
             return getattr(self, name)(domain.confine(x), *() if far is None else (dt, far))
 
         return attempt(guarded, [(domain.size,), ()])
+
+
+class PredictiveController(GreedyController):
+    """Model predictive control. Each action carries on from the last, so call it in order."""
+
+    greedy, signature = False, None
+
+    def __init__(self, agent: GreedyController) -> None:
+        if agent.problem.diffusion:
+            raise ValueError("mpc() would plan as if there were no noise; use predict()")
+        super().__init__(agent.survey, agent.value_function, agent.stalling)
+        self._agent, self._receding = agent, Receding(agent)
+
+    def act(self, x: Array, dt: Any, far: bool | None = None) -> Array:
+        return self._receding.act(x, dt)
+
+    def sketch(self) -> Policy:
+        return self._agent.sketch()
+
+    def simulate(self, *arguments: Any, **keywords: Any) -> Trajectory:
+        """As the agent's, from a fresh start, which leaves any run under way alone."""
+        return GreedyController.simulate(self._agent.mpc(), *arguments, **keywords)
+
+    def check(self, *arguments: Any, **keywords: Any) -> Report:
+        """Likewise. It earns more than V promises, so V is not judged."""
+        return GreedyController.check(self._agent.mpc(), *arguments, **keywords)
+
+    def plan(self, x: Any, dt: float | None = None) -> Plan:
+        return self._agent.plan(x, dt)
+
+    def to_casadi(self) -> Any:
+        return self._agent.to_casadi()
+
+    def _advise(self, lost: float) -> Advice:
+        return self._agent._advise(lost)

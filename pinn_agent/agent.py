@@ -7,6 +7,7 @@ import warnings
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
 from stable_baselines3.common import logger
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -18,11 +19,12 @@ from ctrl_envs import GreedyController
 from ctrl_envs.analysis import Survey
 from ctrl_envs.common import positive, whole
 from ctrl_envs.common.atomic import replacing
-from ctrl_envs.common.deadline import ceilings
+from ctrl_envs.common.deadline import ceilings, until
 from ctrl_envs.common.progress import ProgressBar
 from ctrl_envs.drawing.maps import maps
 from ctrl_envs.envs import ProblemLike, as_env, as_problem
 from ctrl_envs.files import File, check_same, describe, intact, loader, read_agent, write_archive
+from ctrl_envs.verdict import Advice
 
 from .arrays import warm_blas
 from .devices import checked_device, faster_device
@@ -37,10 +39,9 @@ KIND = "HJBPINN"
 TRAINERS: dict[str, Any] = {"integral": IntegralTrainer, "collocation": CollocationTrainer}
 MAPS_EVERY = 100  # rounds
 FOLLOW_EVERY = 8  # updates between the copies that callbacks see
-GRACE = 0.04  # of a time limit, by which the last validation may overrun it
+GRACE = 0.04  # of a time limit, by which the last validation and the check may overrun it
 UNFINISHED = "it was stopped before the end of its schedule. Call learn() to carry on"
-UNMATCHED = "V differs from the returns of real runs by {:.1%} of its range or more. "
-UNMATCHED += "check() says where; learn() again, or a larger width, may help"
+UNCHECKED = "HJBPINN finished with no time left to check it. Read converged to do so"
 
 
 class HJBPINN(GreedyController, BaseAlgorithm):
@@ -104,6 +105,8 @@ class HJBPINN(GreedyController, BaseAlgorithm):
         self.policy = policy = ValueNetwork(survey, self.settings, "cpu", torch.float64)
         policy.predict = GreedyController(survey, policy, tuning).predict  # type: ignore[assignment]
         GreedyController.__init__(self, survey, policy, tuning)
+        self.viscosity = self._trainer.epsilon if self._trainer.viscous else 0.0
+        self._validations: list[list[float]] = []  # the updates before each, and its return
         self._publish(self._trainer.network)
 
     def _publish(self, source: ValueNetwork | Weights) -> None:
@@ -144,8 +147,8 @@ class HJBPINN(GreedyController, BaseAlgorithm):
 
     @property
     def converged(self) -> bool:
-        """Whether it has, and V agrees with real runs. `check` is the fuller test."""
-        return self.finished and self._trainer.validator.gap <= self.settings.tuning.tolerance
+        """Whether it has, and `check()` passes. That is run once for each state of the weights."""
+        return self.finished and self.check().ok
 
     def learn(
         self,
@@ -157,7 +160,7 @@ class HJBPINN(GreedyController, BaseAlgorithm):
         progress_bar: bool | None = None,
         time_limit: float | None = None,
     ) -> Self:
-        """Train until it has converged, and keep the network that validated best. If not, warn.
+        """Train, and keep the network that validated best. Warn unless it has converged.
 
         A run that was stopped early carries on exactly where it left off. After a finished run,
         the schedule starts again from the trained network.
@@ -173,6 +176,7 @@ class HJBPINN(GreedyController, BaseAlgorithm):
         """
         trainer = self._trainer
         limit, deadline = ceilings(total_timesteps, time_limit)
+        overdue = deadline + GRACE * (time_limit or 0)
         log_interval = None if log_interval is None else whole("log_interval", log_interval)
         self.problem.verify()
         self._heed_policy()
@@ -203,7 +207,8 @@ class HJBPINN(GreedyController, BaseAlgorithm):
                     if metrics:
                         rolling = False
                         callback.on_rollout_end()
-                        score = metrics.get("validation/return")
+                        if (score := metrics.get("validation/return")) is not None:
+                            self._validations.append([trainer.checkpoint.updates, score])
                         notes = {"ε": metrics["train/epsilon"], "return": score}
                         bar.show(done, int(min(trainer.updates_left, limit - done)), notes)
                         self._log(metrics, log_interval)
@@ -218,16 +223,36 @@ class HJBPINN(GreedyController, BaseAlgorithm):
             finally:
                 self._heed_policy()
                 if trainer.checkpoint.updates > began or self._published is None:
-                    self._publish(trainer.result(deadline + GRACE * (time_limit or 0)))
+                    self._publish(trainer.result(overdue))
         if log_interval:
             if time.monotonic() < deadline:
                 self._record_maps()
             self.dump_logs()
         callback.on_training_end()
-        if not self.converged and not (self.finished and trainer.viscous):
-            text = UNMATCHED.format(trainer.validator.gap) if self.finished else UNFINISHED
-            warnings.warn(f"HJBPINN has not converged: {text}", RuntimeWarning, stacklevel=2)
+        complaint = UNCHECKED
+        with until(overdue):
+            complaint = "" if self.converged else f"HJBPINN has not converged: {self._fault()}"
+        if complaint:
+            warnings.warn(complaint, RuntimeWarning, stacklevel=2)
         return self
+
+    def _fault(self) -> str:
+        return (
+            f"{self.check().failures[0].text}. check() says more" if self.finished else UNFINISHED
+        )
+
+    def _version(self) -> Any:
+        return self.policy.contents(), self.policy.ansatz, self._trainer.checkpoint.updates
+
+    def _advise(self, lost: float) -> Advice:
+        if not self.finished:
+            return Advice("learn() again, which carries on where it stopped")
+        updates, scores = np.reshape(self._validations, (-1, 2)).T
+        early = scores[updates <= 2 / 3 * self._trainer.checkpoint.updates]
+        if not 0 < len(early) < len(scores) or (gain := scores.max() - early.max()) >= lost / 3:
+            return Advice("learn() again, which repeats the schedule from this network")
+        text = f"more of it has stopped helping. Its last third raised the return by {gain:.2g}, "
+        return Advice("another seed or a larger width", f"{text}and runs still lose {lost:.2g}")
 
     def _setup_learn(self, *arguments: Any) -> Any:
         """With nowhere to log, stable-baselines3 would leave an empty temporary folder."""
@@ -361,7 +386,8 @@ class HJBPINN(GreedyController, BaseAlgorithm):
 
     def __getstate__(self) -> dict[str, Any]:
         """With no open log, and no tensor, whose memory multiprocessing would share."""
-        built = "policy", "value_function", "_programs", "_trainer", "_logger", "_custom_logger"
+        built: tuple[str, ...] = "policy", "value_function", "_programs", "_kept", "_trainer"
+        built += "_logger", "_custom_logger"
         return {k: v for k, v in vars(self).items() if k not in built} | {"saved": self._state()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -373,7 +399,7 @@ class HJBPINN(GreedyController, BaseAlgorithm):
     def _state(self) -> dict[str, Any]:
         self._heed_policy()
         parts = {"policy": self.policy.weights(), "trainer": self._trainer.checkpoint._asdict()}
-        return parts | {"num_timesteps": self.num_timesteps}
+        return parts | {"num_timesteps": self.num_timesteps, "validations": self._validations}
 
     def _restore(self, state: dict[str, Any]) -> None:
         """The policy needs nothing of the trainer's, and without that, training begins from it."""
@@ -383,3 +409,4 @@ class HJBPINN(GreedyController, BaseAlgorithm):
         else:
             self._trainer.adopt(state["policy"])
         self.num_timesteps = state["num_timesteps"]
+        self._validations = list(state.get("validations", []))

@@ -20,6 +20,7 @@ from ctrl_envs.common.progress import ProgressBar
 from ctrl_envs.control import Policy
 from ctrl_envs.envs import ProblemLike, as_env, as_problem
 from ctrl_envs.files import File, describe, intact, loader, read_agent, write_archive
+from ctrl_envs.verdict import Advice
 
 KIND = "GridDP"
 TRANSITIONS = 10_000_000  # that the default `control_points` tries to stay within
@@ -40,7 +41,7 @@ class GridDP(GreedyController):
             node, besides the node's own greedy control. By default this grows with the grid.
 
     Attributes:
-        converged: Whether the tolerance has been met.
+        finished: Whether the tolerance has been met.
         error_bound: The bound that was last proved. It leaves out the error of the grid itself.
         sweeps: How many have been made.
     """
@@ -77,7 +78,12 @@ class GridDP(GreedyController):
         # Starting from above, the best states are right almost at once.
         self._values = np.full(self.mesh.size, self.survey.top) if _values is None else _values
         self._table: Table | None = None  # kept only while learning is unfinished
-        self.converged, self.error_bound, self.sweeps = False, math.inf, 0
+        self.finished, self.error_bound, self.sweeps = False, math.inf, 0
+
+    @property
+    def converged(self) -> bool:
+        """Whether it has finished, and `check()` passes. That is run on first reading, and kept."""
+        return self.finished and self.check().ok
 
     @property
     def values(self) -> Array:
@@ -105,7 +111,7 @@ class GridDP(GreedyController):
         """
         limit, deadline = ceilings(total_timesteps, time_limit)
         self.problem.verify()
-        if self.converged:
+        if self.finished:
             return self
         if self._table is None:
             self._check_memory()
@@ -113,7 +119,7 @@ class GridDP(GreedyController):
         with ProgressBar(progress_bar, None, "sweep") as bar:
             if self._table.build(deadline):
                 self._iterate(self._table, int(min(limit, MAX_SWEEPS)), deadline, bar)
-        if self.converged:
+        if self.finished:
             self._table = None
         else:
             warnings.warn(
@@ -132,6 +138,17 @@ class GridDP(GreedyController):
     def sketch(self) -> Policy:
         return Policy(self.survey, self.value_function, self.stalling)
 
+    def _version(self) -> Any:
+        return self.sweeps, self.finished
+
+    def _advise(self, lost: float) -> Advice:
+        if not self.finished:
+            return Advice("learn() again, which carries on where it stopped")
+        text = (
+            f"more sweeps will not help: V is within {self.error_bound:.2g} of this grid's solution"
+        )
+        return Advice("more nodes, a smaller box, or HJBPINN", text)
+
     def _iterate(self, table: Table, limit: int, deadline: float, bar: ProgressBar) -> None:
         v = np.stack([self._values] * 2)
         self._values = v[0]  # in place, so that Ctrl-C loses nothing
@@ -149,10 +166,10 @@ class GridDP(GreedyController):
                     if solved and table.refinements and self.scheme.is_coarse(v[0]):
                         solved, self.error_bound, change = False, math.inf, math.inf
                         stop |= not table.refine(v[0], deadline)
-                    self.converged = bool(solved)
+                    self.finished = bool(solved)
                     bar.show(done, None, {"error bound": self.error_bound})
                     stalled = change <= 1e-15 * abs(v[0]).max()  # rounding allows no better
-                    if self.converged or stalled or stop:
+                    if self.finished or stalled or stop:
                         return
 
     def _tolerance(self) -> float:
@@ -181,7 +198,7 @@ class GridDP(GreedyController):
             "tolerance": self.tolerance,
             "control_points": self.control_points,
         }
-        progress = np.array([self.converged, self.error_bound, self.sweeps])  # JSON has no infinity
+        progress = np.array([self.finished, self.error_bound, self.sweeps])  # JSON has no infinity
         contents = {"arguments": arguments, "values": self._values, "progress": progress}
         write_archive(path, KIND, {"problem": self._identity, **contents})
 
@@ -192,6 +209,6 @@ class GridDP(GreedyController):
         with intact(path):
             values = finite_array("V", saved["values"]).reshape(saved["arguments"]["nodes"])
             agent = cls(env, **saved["arguments"], _values=values.ravel())
-            converged, agent.error_bound, sweeps = saved["progress"].tolist()
-            agent.converged, agent.sweeps = bool(converged), int(sweeps)
+            finished, agent.error_bound, sweeps = saved["progress"].tolist()
+            agent.finished, agent.sweeps = bool(finished), int(sweeps)
         return agent

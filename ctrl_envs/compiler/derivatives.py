@@ -7,8 +7,20 @@ from typing import Any
 import numpy as np
 
 from .arrays import Traced
-from .scalars import add, cos, divide, equal, less, log, multiply, negative, raised
-from .scalars import sin, subtract, where
+from .scalars import (
+    add,
+    cos,
+    divide,
+    equal,
+    less,
+    log,
+    multiply,
+    negative,
+    raised,
+    sin,
+    subtract,
+    where,
+)
 from .tape import SINGULAR, Node
 
 

@@ -114,7 +114,7 @@ def look_ahead(problem: Problem, value: Any, x: Array, dt: Any, stalling: Stalli
 class Policy:
     """V is always that of the reward, so for `cost=` it is minus the cost-to-go.
 
-    If the value function can be traced, it has a `signature()`, which changes when its program would.
+    If the value function can be traced, its `signature()` changes whenever its program would.
     """
 
     viscosity = 0.0  # the ε of the problem that V is meant to solve

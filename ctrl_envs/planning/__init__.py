@@ -2,4 +2,5 @@
 
 from .guesses import SCOUTING, scout
 from .plan import Plan, improve, plan
+from .receding import Receding
 from .routes import Route, record

@@ -1,7 +1,7 @@
 """Bringing a route to rest, which the problem's local quadratic does better than a learned V."""
 
 import functools
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,7 +16,7 @@ LINEAR = 0.1  # half-widths from a rest, within which a problem is nearly linear
 
 
 def rest_near(survey: Survey, route: Route, reach: float = LINEAR) -> Riccati | None:
-    """A rest at the best reward, within some half-widths of where a route stops, if it is smooth."""
+    """A smooth rest at the best reward, within some half-widths of where a route stops."""
     domain, x = survey.plant.domain, survey.plant.domain.confine(route.x[-1])
 
     def will_do(local: Riccati | None) -> bool:
@@ -34,7 +34,8 @@ def rest_near(survey: Survey, route: Route, reach: float = LINEAR) -> Riccati | 
     return local if will_do(local) else None
 
 
-class Quadratic(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Quadratic:
     """A Riccati solution as a value function. Near its rest it is exact, as V is not."""
 
     survey: Survey

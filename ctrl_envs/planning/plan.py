@@ -88,7 +88,7 @@ def _optimise(policy: Policy, scouts: list[Route], dt: float) -> Found:
             pulses = mixed.route._replace(t=t, x=mixed.route.states_at(t), u=script[:-1])
             free = Shooting(policy, problem, pulses)
             polished = free.finish(min(4 * len(script), 8 * FINE), dt)
-            yield free.route, [script] + [polished] * (polished is not None)
+            yield free.route, [each for each in (script, polished) if each is not None]
 
 
 def _evolve(policy: Policy, scouts: list[Route], dt: float) -> Found:

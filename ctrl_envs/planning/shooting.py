@@ -42,8 +42,7 @@ class Shooting:
         self.centre, self.tail = guess.x[-1], _tail(finisher(policy, guess), guess)
         self.controls: Any = self.smooth.control_set  # which is continuous
         if isinstance(controls := problem.control_set, FiniteControls):
-            nearest = abs(guess.u[:, None] - controls.table).sum(2).argmin(1)
-            self.route = guess._replace(u=np.eye(len(controls.table))[nearest])
+            self.route = guess._replace(u=np.eye(len(controls.table))[controls.nearest(guess.u)])
         self.box = np.where(domain.walls | domain.endings, domain.box, FREE)
         if problem.horizon:  # the mesh sees to that
             self.box[:, -1:] = FREE
@@ -100,7 +99,7 @@ class Shooting:
         )
 
     def finish(self, count: int, dt: float) -> Array | None:
-        """Solve on a fine mesh, and correct that until it is what the env will do. Returns its script."""
+        """The script of a fine solution, corrected until it is what the env will do."""
         if (steering := finisher(self.policy, self.route)) is not self.policy:
             self.centre, self.tail = self.route.x[-1], _tail(steering, self.route)
         self.route, before = until_rest(self.policy, self.route), Corrections()

@@ -24,9 +24,7 @@ class Term:
     Its first result is a cost, and the others are constraints.
     """
 
-    def __init__(
-        self, function: Callable[[Array, Array], Array], size: int, parameters: int
-    ) -> None:
+    def __init__(self, function: Callable[[Array, Array], Any], size: int, parameters: int) -> None:
         def slopes(y: Any, p: Any, weights: Any) -> Any:
             found = gradient(((results := function(y, p)) * weights).sum(1), y)
             self.depends, self.bends = pattern_of(results, y), np.triu(pattern_of(found, y))
@@ -107,13 +105,13 @@ class Programme:
         )
         given, f, g = {"x": dense(len(x)), "p": dense(0)}, dense(1), dense(jacobian.size1())
         with postponing_interrupts() as interrupted:
-            functions = {
+            functions: dict[str, Any] = {
                 "nlp": (given, {"f": f, "g": g}, self._values),
                 "grad_f": (given, {"f": f, "by_x": given["x"]}, self._gradient),
                 "jac_g": (given, {"g": g, "by_x": jacobian}, self._constraints_jacobian),
                 "hess_lag": (given | {"f": f, "g": g}, {"by_x": hessian}, self._bends),
             }
-            calls = {
+            calls: Any = {
                 name: _Callback(name, *parts, interrupted) for name, parts in functions.items()
             }
             quiet = {"print_time": False, "show_eval_warnings": False, "ipopt": options}
@@ -172,10 +170,10 @@ class _Callback(casadi.Callback):
     def __init__(self, name: str, takes: dict, gives: dict, function: Callable, stop: list) -> None:
         super().__init__()
         self.function, self.stop = function, stop
-        self.get_n_in, self.get_n_out = takes.__len__, gives.__len__
-        self.get_name_in, self.get_name_out = [*takes].__getitem__, [*gives].__getitem__
-        self.get_sparsity_in = [*takes.values()].__getitem__
-        self.get_sparsity_out = [*gives.values()].__getitem__
+        for side, patterns in {"in": takes, "out": gives}.items():  # which CasADi asks about
+            setattr(self, f"get_n_{side}", patterns.__len__)
+            setattr(self, f"get_name_{side}", [*patterns].__getitem__)
+            setattr(self, f"get_sparsity_{side}", [*patterns.values()].__getitem__)
         self.construct(name, {})
 
     def has_eval_buffer(self) -> bool:

@@ -100,6 +100,10 @@ class FiniteControls(Controls):
     def encode(self, u: Array) -> Array:
         return (u[:, None] == self.table).all(-1).argmax(1)
 
+    def nearest(self, u: Array) -> Array:
+        """The action whose control is nearest to each."""
+        return abs(u[:, None] - self.table).sum(-1).argmin(1)
+
     def _breadth(self, form: Form) -> int:
         return len(self.table)
 

@@ -67,7 +67,9 @@ def lifetimes(
         (least, most, before), rate = rates[rows].T, runs.totals[:, 1]
         rates[rows] = np.stack([np.minimum(least, rate), np.maximum(most, rate), rate], 1)
         change = abs(rate - before) / span * math.exp(-rho * steps.stop * dt) / steady
-        still = (moved * timescale < settled) & (change * timescale <= np.ptp(rates[rows, :2], axis=1))
+        still = (moved * timescale < settled) & (
+            change * timescale <= np.ptp(rates[rows, :2], axis=1)
+        )
         still &= window > 0 and not problem.noises
         x, over = runs.x, ~runs.live | still | (window == windows - 1)
         left: Any = problem.horizon - x[:, -1] if problem.horizon else for_ever

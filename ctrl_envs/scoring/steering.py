@@ -83,8 +83,8 @@ def steer(
 ) -> Lifetimes:
     """Run from each state in the env's own steps. See `lifetimes` for `limit` and `steady`.
 
-    Runs that have the same number in `lots` meet the same noise, which is drawn from `rng`. They take
-    place in `plant`, if that is not the policy's own.
+    Runs that have the same number in `lots` meet the same noise, which is drawn from `rng`. They
+    take place in `plant`, if that is not the policy's own.
     """
     survey, problem, zeros = policy.survey, plant or policy.survey.plant, np.zeros(x.shape)
     idle = np.zeros((len(x), problem.control_set.size))
@@ -112,7 +112,9 @@ def steer(
 
     # A longer look than one step of training sees a run at rest through any quick switching.
     window = int(np.clip(2 * survey.h / dt, WINDOW, LONGEST_WINDOW))
-    return lifetimes(problem, stretch, x, dt, limit, window, SETTLED * (not policy.viscosity), steady)
+    return lifetimes(
+        problem, stretch, x, dt, limit, window, SETTLED * (not policy.viscosity), steady
+    )
 
 
 def play(problem: Problem, x: Array, u: Array, dt: float, t: float = 0) -> Runs:

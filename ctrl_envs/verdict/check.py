@@ -18,18 +18,20 @@ from .report import Finding, Report
 from .stakes import usual_starts
 
 TOLERANCE = 0.03
-STARTS, FEW_STARTS, MAX_STARTS = 64, 16, 10_000
+STARTS, MAX_STARTS = 64, 10_000
+FEW_STARTS, SLOW_STARTS = 16, 4  # with noise, and for a controller that looks ahead
 PLANS, MORE_PLANS = 2, 8  # from the problem's own starts, and from a caller's
 
 
 def check(
     policy: Policy, reference: Any, starts: Any, tolerance: float, advise: Callable[[float], Advice]
 ) -> Report:
-    """See `Controller.check`. `advise` is given the mean loss of return."""
+    """See `GreedyController.check`. `advise` is given the mean loss of return."""
     survey, problem, rng = policy.survey, policy.problem, np.random.default_rng(0).spawn(2)[1]
     tolerance, noisy = positive("tolerance", tolerance), problem.diffusion or policy.viscosity
-    drawn = problem.sample_starts(rng, FEW_STARTS if noisy or not policy.greedy else STARTS)
-    given = np.unique(drawn, axis=0) if starts is None else problem.domain.as_starts(starts)
+    drawn = problem.sample_starts(rng, STARTS)
+    count = SLOW_STARTS if not policy.greedy else FEW_STARTS if noisy else STARTS
+    given = np.unique(drawn[:count], axis=0) if starts is None else problem.domain.as_starts(starts)
     if not 0 < len(given) <= MAX_STARTS:
         raise ValueError(f"check takes from 1 to {MAX_STARTS} starts, got {len(given)}")
     problem.verify()

@@ -15,7 +15,7 @@ from ctrl_envs.compiler import merged, rows_of, tree_map
 from ctrl_envs.control import Policy
 from ctrl_envs.dynamics import step
 from ctrl_envs.planning import SCOUTING, Route, improve, record, scout
-from ctrl_envs.scoring import PUSH, Lifetimes, coarse_step, lifespan, steer
+from ctrl_envs.scoring import PUSH, Lens, Lifetimes, coarse_step, lifespan, steer
 
 from .rivals import Rivals, cautious, race, rivals_at
 from .stakes import Stakes, stakes_of
@@ -37,7 +37,9 @@ class Outcomes(NamedTuple):
     @classmethod
     def of(cls, survey: Survey, runs: Lifetimes, share: float) -> Outcomes:
         """From runs whose first axis is the repeats. The extent is that of this share of them."""
-        extent = np.stack([np.quantile(runs.low, 1 - share, 0), np.quantile(runs.high, share, 0)], 1)
+        extent = np.stack(
+            [np.quantile(runs.low, 1 - share, 0), np.quantile(runs.high, share, 0)], 1
+        )
         arrived = np.median(has_arrived(survey, runs.last, runs.ended), 0) > 0.5
         return cls(runs.returns.mean(0), runs.penalties.mean(0), arrived, extent)
 
@@ -120,7 +122,7 @@ class Evidence:
         survey, policy, starts = self.survey, self.policy.sketch(), np.arange(len(x))
         rivals = rivals_at(survey, x, self.noisy, self.rng)
         count, repeats = len(rivals.until), max(REPEATS, 64 // len(x)) if self.noisy else 1
-        how = {"dt": coarse_step(survey, self.dt), "limit": SCOUTING, "steady": 0.003}
+        how: Any = {"dt": coarse_step(survey, self.dt), "limit": SCOUTING, "steady": 0.003}
         how |= {"rng": self.rng, "plant": self.plant}
         flat, lots = tree_map(np.concatenate, rivals), np.tile(starts, count)
         runs = race(policy, x[lots], flat, lots, repeats, **how)
@@ -202,7 +204,7 @@ def has_arrived(survey: Survey, last: Array, ended: Any) -> Array:
 def _unless(plain: Array, rivals: Rivals) -> Rivals:
     """With the controller itself in the marked rows."""
     (zoom, centre, shift), other = rivals.lens, ~plain[:, None]
-    lens = rivals.lens._make([zoom * other, centre, shift * other])
+    lens = Lens(zoom * other, centre, shift * other)
     return Rivals(rivals.held, np.where(plain, 0, rivals.until), lens)
 
 

@@ -51,21 +51,24 @@ class Judge:
         losses, sign = evidence.losses[self.judged], self.problem.sign
         own, best = (sign * each.returns[i] for each in (evidence.own, evidence.best))
         verb, (own, best) = "earns" if sign > 0 else "costs", _apart(own, best)
-        text = f"runs lose {losses.mean():.2%} of what is at stake on average, and "
-        text += f"{losses.max():.2%} at worst (limit {self.limit:.1%}). "
+        text = f"runs lose at least {_share(losses.mean())} of what is at stake on average, and "
+        text += f"{_share(losses.max())} at worst (limit {self.limit:.1%}). "
         if evidence.best.returns[i] > evidence.own.returns[i]:
             rival = "a plan" if i in evidence.plans else "a variation on it"
             text += f"The controller {verb} {own} from {self._at(i)}; {rival} {verb} {best}"
         else:
             text += "Nothing that was tried does better"
-        planning = "" if evidence.noisy else "; plan() and mpc() do better now"
+        planning = (
+            "" if evidence.noisy else ". Or act by plan()" + " or mpc()" * evidence.policy.greedy
+        )
         return self._verdict("policy", losses.max() <= self.limit, text, planning)
 
     def value(self, name: str, truth: Array, what: str, luck: Array | float = 0) -> Finding:
         errors, limit = self.evidence.errors(truth, luck)[self.judged], self.limit
         mean, tail, i = errors.mean(), np.quantile(errors, 0.9), self.judged[errors.argmax()]
-        text = f"V differs from {what} by {mean:.2%} of what is at stake on average (limit "
-        text += f"{limit:.1%}), and by at most {tail:.2%} from nine starts in ten (limit {3 * limit:.1%})"
+        text = f"V differs from {what} by {_share(mean)} of what is at stake on average (limit "
+        text += f"{limit:.1%}), and by at most {_share(tail)} "
+        text += f"from nine starts in ten (limit {3 * limit:.1%})"
         if not (ok := mean <= limit and tail <= 3 * limit):
             ours, theirs = _apart(
                 *(self.problem.sign * v[i] for v in (self.evidence.values, truth))
@@ -82,10 +85,13 @@ class Judge:
         if not len(missed):
             yield Finding("target", True, "every run reaches it")
         elif len(costly):
-            text = f"{_runs(len(missed))} never reach it. A better one does, from {self._at(costly[0])}"
+            text = f"it is missed by {len(missed)} of the runs. "
+            text += f"A better one reaches it from {self._at(costly[0])}"
             yield self._verdict("target", False, text)
         else:
-            text = f"{_runs(len(missed))} never reach it, such as from {self._at(missed[0])}, "
+            text = (
+                f"it is missed by {len(missed)} of the runs, such as from {self._at(missed[0])}, "
+            )
             yield Finding("target", None, f"{text}but none was found that gains by doing so")
 
     def walls(self) -> Iterator[Finding]:
@@ -93,8 +99,8 @@ class Judge:
         if (domain.walls & ~(domain.open & evidence.noisy)).any() or self.problem.obstacle:
             text = "no run pushes through a wall that it could have avoided"
             if len(rows := self.pushing):
-                text = f"{_runs(len(rows))} push through a wall that another control avoids, "
-                text += f"such as from {self._at(rows[0])}"
+                text = f"a wall that another control avoids is pushed through by {len(rows)} "
+                text += f"of the runs, such as from {self._at(rows[0])}"
             yield self._verdict("constraints", not len(rows), text)
         if len(doomed := np.flatnonzero(evidence.doomed)):
             mildest = doomed[evidence.best.penalties[doomed].argsort()[:3]]
@@ -121,12 +127,9 @@ class Judge:
             return
         waste = _waste(self.evidence.plant, own) - _waste(self.evidence.plant, best)
         if (share := waste / self.evidence.stakes.each[self.worst]) > self.limit / 3:
-            text = (
-                f"from {self._at(self.worst)} the control swings from step to step, at a cost of "
-            )
-            text += (
-                f"{waste:.3g}, which is {share:.1%} of what is at stake. Try a shorter dt, or mpc()"
-            )
+            text = f"from {self._at(self.worst)} the control swings from step to step, at a cost "
+            text += f"of {waste:.3g}, which is {_share(share)} of what is at stake. "
+            text += "Try a shorter dt, or mpc()"
             lost = self.evidence.losses[self.worst] > self.limit
             yield Finding("chatter", False if lost else None, text)
 
@@ -135,7 +138,9 @@ class Judge:
         evidence, limit = self.evidence, 3 * self.limit
         luck = np.maximum(evidence.own_luck, evidence.lead_luck) / evidence.scale
         text = f"each return is a mean, and rivals meet the same noise. {LUCK} standard errors are "
-        text += f"allowed for, which is {luck.mean():.2%} of what is at stake (limit {limit:.1%})"
+        text += (
+            f"allowed for, which is {_share(luck.mean())} of what is at stake (limit {limit:.1%})"
+        )
         return self._verdict("noise", luck.mean() <= limit, text)
 
     def _verdict(self, name: str, ok: np.bool_ | bool, text: str, more: str = "") -> Finding:
@@ -173,5 +178,5 @@ def _apart(a: float, b: float) -> tuple[str, str]:
     return f"{a:z.{digits}g}", f"{b:z.{digits}g}"
 
 
-def _runs(count: int) -> str:
-    return f"{count} of the runs"
+def _share(share: float) -> str:
+    return f"{share:.2%}" if share < 0.1 else f"{share:,.0%}"

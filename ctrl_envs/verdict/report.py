@@ -43,7 +43,11 @@ class Report:
 
     @property
     def ok(self) -> bool:
-        return all(finding.ok is not False for finding in self.findings)
+        return not self.failures
+
+    @property
+    def failures(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.ok is False]
 
     def __bool__(self) -> bool:
         return self.ok

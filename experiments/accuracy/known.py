@@ -21,7 +21,7 @@ LIMITS = {
     "noisy": {"smooth": 0.02},
 }
 COLUMNS = {"mean": "V, mean", "smooth": "V, largest", "kink": "at a kink", "control": "control"}
-FLAGS = {"converged": "converged", "ok": "check ok"}
+FLAGS = {"converged": "converged"}
 DEFAULT, UNAIDED, GRID = "", "no prior", "GridDP"
 MAX_UNAIDED = 4  # state coordinates; `scaling` has the larger ones
 
@@ -41,7 +41,7 @@ def solve(name: str, solver: str, seed: int) -> dict[str, Any]:
         result["late"] = runs.durations.mean() / -case.value(runs.starts).mean() - 1
     if solver != GRID:
         one_round = agent.num_timesteps == tuning.walks * tuning.batches
-        result |= {"ok": agent.check().ok, "by the prior": one_round}
+        result["by the prior"] = one_round
     return result
 
 

@@ -96,8 +96,8 @@ def train_and_score(
     trained, watch = build(agent, env, settings)
     trained.learn(budget, **{"callback": keep} if curve else {})
     seconds, final = watch.seconds(), scores(trained, env, episodes)
-    if agent == "GridDP" and not trained.converged:
-        raise RuntimeError("GridDP did not converge")
+    if agent == "GridDP" and not trained.finished:
+        raise RuntimeError("GridDP did not finish")
     return {
         "score": final.mean(),
         "rollout_std": final.std(),

@@ -7,6 +7,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
 from ctrl_envs import evaluate
+from ctrl_envs.verdict import TOLERANCE, Advice, check
 from experiments.problems.courses import COURSES
 from experiments.runner.training import build
 from experiments.speed.table import Row
@@ -29,9 +30,9 @@ def measure(name: str, episodes: int) -> dict[str, list[Row]]:
     agent, watch = build("HJBPINN", COURSES[name].make(), {"seed": 0})
     agent.learn()
     seconds, updates = watch.seconds(), agent.num_timesteps
-    note = f"mean of {updates:,}, with walks and validation"
+    note = f"mean of {updates:,}, with walks, validation and the check"
     update = Row("update, default method", name, seconds / updates, note=note)
-    peak = allocated_mb(agent.check)  # which also serves as its first call
-    taken = timeit.timeit(agent.check, number=1)
-    check = Row("check", name, taken, peak_mb=(peak,), note=f"{taken / seconds:.0%} of training")
-    return {"rows": [update, check, *evaluation(agent, name, episodes)]}
+    afresh = partial(check, agent, None, None, TOLERANCE, lambda _: Advice(""))  # not the kept one
+    peak, taken = allocated_mb(afresh), timeit.timeit(afresh, number=1)
+    checking = Row("check", name, taken, peak_mb=(peak,), note=f"{taken / seconds:.0%} of training")
+    return {"rows": [update, checking, *evaluation(agent, name, episodes)]}

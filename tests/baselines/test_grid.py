@@ -118,7 +118,7 @@ def test_the_bound_holds_against_a_linear_program(seed):
     exact = linprog(
         np.ones(size), rows.reshape(-1, size), -table.gains.ravel(), bounds=(None, None)
     )
-    while not agent.converged:
+    while not agent.finished:
         agent.learn(agent.sweeps + 1)
         assert abs(agent.values.ravel() - exact.x).max() <= 1.001 * agent.error_bound + 1e-9
     assert agent.error_bound <= 1e-6
@@ -141,13 +141,13 @@ def test_a_tolerance_below_rounding_ends_with_a_warning():
 @pytest.mark.filterwarnings("ignore:GridDP has not converged")
 def test_short_calls_add_up():
     agent = GridDP(PENDULUM, 30)
-    assert any(agent.learn(time_limit=1e-9).converged for _ in range(1000))
+    assert any(agent.learn(time_limit=1e-9).finished for _ in range(1000))
 
 
 def test_loading_needs_no_memory_for_the_transitions(tmp_path, monkeypatch):
     GridDP(PENDULUM, 30).learn().save(tmp_path / "grid")
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=0))
-    assert GridDP.load(tmp_path / "grid").converged
+    assert GridDP.load(tmp_path / "grid").finished
 
 
 def test_threads_do_not_change_the_result(monkeypatch):

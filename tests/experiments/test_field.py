@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from baselines import GridDP
+from experiments.accuracy.field import verdicts
 from experiments.accuracy.field.__main__ import main, row
 from experiments.accuracy.field.jobs import real_runs
 from experiments.accuracy.field.references import remake
@@ -28,16 +29,26 @@ def test_a_real_run_costs_what_the_closed_form_says(noise):
     assert real_runs(agent, np.array([[0.5], [-0.2]])) == pytest.approx(exact, rel=0.02)
 
 
-def test_a_row_has_the_worst_start_and_counts_false_passes():
+def test_a_row_has_the_worst_start():
     case = FIELD["9 reactor"]()
     first, second = case.best.values()
     good = {"runs": [first, second], "values": [1, 2], "converged": True, "ok": True, "seconds": 3}
+    good |= {"checking": 1}
     bad = good | {"runs": [1.1 * first, 1.2 * second]}
     found = row("9", "ours", case, [good, bad, bad | {"ok": False}])
-    assert [found[key] for key in ("excess", "V", "check ok", "false passes")] == [
-        *("20.0%", "2", "2/3", "1")
-    ]
+    assert [found[key] for key in ("excess", "V", "check ok")] == ["20.0%", "2", "2/3"]
     assert row("9", "ours", case, [good, {}])["best"] == "FAILED"
+
+
+def test_false_verdicts_are_counted():
+    rows = [[1, 0.06, 0], [0, 0.06, 0], [0, 0.005, -0.005], [0, 0.005, -0.02], [1, 0.02, 0]]
+    assert [*verdicts.row("9", "ours", rows).values()][2:] == ["5", "2", "2", "1", "1", "1", "6.0%"]
+
+
+def test_each_stage_is_judged_and_can_be_kept(tmp_path):
+    (ok, excess, _), *_ = rows = verdicts.judge("13 Jennings", "GridDP", 0, str(tmp_path))["rows"]
+    assert (ok, excess > 0.05, rows[-1][0]) == (False, True, True)
+    assert len([*tmp_path.iterdir()]) == len(rows)
 
 
 @pytest.mark.accept

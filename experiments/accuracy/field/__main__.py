@@ -6,19 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from experiments.accuracy.field.jobs import SECONDS
 from experiments.problems.field import FIELD, FieldCase, number
 from experiments.runner.pool import command_line, run
 from experiments.runner.report import write_table
 from experiments.runner.worker import Job
 
-SECONDS = 180  # at which a solver is cut off
-WRONG = 0.05  # the excess that no flag should pass
-TITLES = ["best", "real run", "V", "excess", "converged", "check ok", "false passes", "seconds"]
+TITLES = ["best", "real run", "V", "excess", "converged", "check ok", "seconds", "to check"]
 TITLES += ["a plan's excess"]
 CAPTION = (
     "A real run at the problem's default dt, from the listed start and the seed where it is worst. "
-    "The excess is a share of the best. A false pass has a run more than "
-    f"{WRONG:.0%} from the best, with both flags true. Solvers are cut off at {SECONDS} s."
+    "The excess is a share of the best. The first flag is from the problem's own starts, and the "
+    f"second from the listed ones. Solvers are cut off at {SECONDS} s."
 )
 
 
@@ -29,11 +28,10 @@ def row(name: str, solver: str, case: FieldCase, results: list[dict[str, Any]]) 
         found = {key: np.array([result[key] for result in results]) for key in results[0]}
         excess = case.excess(found["runs"])
         worst = np.unravel_index(np.nanargmax(excess), excess.shape)
-        false = found["converged"] & found["ok"] & (excess > WRONG).any(1)
         figures = [*case.best.values()][worst[1]], found["runs"][worst], found["values"][worst]
         cells = [*(f"{figure:.4g}" for figure in figures), f"{excess[worst]:z,.1%}"]
         cells += [f"{found[flag].sum()}/{len(results)}" for flag in ("converged", "ok")]
-        cells += [str(false.sum() or ""), f"{found['seconds'].max():.0f}"]
+        cells += [f"{found['seconds'].max():.0f}", f"{found['checking'].max():.1f}"]
         cells += [f"{np.nanmax(case.excess(found['plans'])):z,.2%}" if "plans" in found else ""]
     return {"case": name, "solver": solver, **dict(zip(TITLES, cells, strict=True))}
 
@@ -46,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     names = [name for name in FIELD if number(name) in options.only]
     solvers: Any = {"HJBPINN": [{"seed": seed} for seed in range(options.seeds)], "GridDP": [{}]}
     calls = [
-        {"name": name, "solver": solver, "settings": settings, "seconds": SECONDS}
+        {"name": name, "solver": solver, "settings": settings}
         for name in names
         for solver, each in solvers.items()
         for settings in each

@@ -12,6 +12,8 @@ from ctrl_envs.scoring.rollout import rollout
 from experiments.problems.field import FIELD
 from experiments.runner.training import build
 
+SECONDS = 180  # at which a solver is cut off
+WRONG, RIGHT = 0.05, 0.01  # the excess that no check should pass, and that none should fail
 NOISY_RUNS = 1000
 LEFT = 1e-4  # of the discount, where a run with no ending is cut off
 
@@ -35,15 +37,23 @@ def real_runs(agent: Any, starts: Array) -> Array:
     return problem.sign * runs.totals[:, 2].reshape(-1, len(starts)).mean(0)
 
 
-def solve(name: str, solver: str, settings: dict[str, Any], seconds: float) -> dict[str, Any]:
+def solve(name: str, solver: str, settings: dict[str, Any]) -> dict[str, Any]:
     case = FIELD[name]()
     agent, watch = build(solver, case.problem, settings)
+    updates = [0.0]  # when each ended. The network's check comes after the last.
+
+    def note(*_: Any) -> bool:
+        updates.append(watch.seconds())
+        return True
+
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # the flags say it
-        agent.learn(time_limit=seconds)
+        agent.learn(time_limit=SECONDS, **{"callback": note} if solver == "HJBPINN" else {})
+    seconds, converged = watch.seconds(), agent.converged
     result = {
-        "seconds": watch.seconds(),
-        "converged": agent.converged,
-        "ok": agent.check().ok,
+        "seconds": seconds,
+        "checking": agent.finished * (watch.seconds() - (updates[-1] or seconds)),
+        "converged": converged,
+        "ok": agent.check(starts=case.starts).ok,
         "runs": real_runs(agent, case.starts).tolist(),
         "values": agent.value(case.starts).tolist(),
     }

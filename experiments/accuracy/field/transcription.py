@@ -27,7 +27,7 @@ class Hint(NamedTuple):
 class Transcription:
     """Multiple shooting. The unknowns are the states in half-widths, the controls and the time."""
 
-    def __init__(self, problem: Problem, hint: Hint, count: int) -> None:
+    def __init__(self, problem: Problem, hint: Hint, count: int, ipopt: dict[str, Any]) -> None:
         self.problem, self.hint, domain, given = problem, hint, problem.domain, problem.arguments
         lengths = np.geomspace(1, hint.growth, count)
         self.shares = np.append(0, lengths.cumsum() / lengths.sum())
@@ -41,10 +41,10 @@ class Transcription:
         programme: Any = {"x": casadi.veccat(z, u, time), "f": casadi.sum2(costs) + last_cost}
         programme["g"] = casadi.vertcat(zeros, negatives)
         options: Any = {
-            "expand": count == COARSE,
+            "expand": count < FINE,  # which makes it quicker to solve, and slower to build
             "print_time": False,
             "show_eval_warnings": False,
-            "ipopt": IPOPT,
+            "ipopt": ipopt,
         }
         self._solver = casadi.nlpsol("reference", "ipopt", programme, options)
         self._least = np.repeat([0, -np.inf], [zeros.numel(), negatives.numel()])
@@ -109,22 +109,35 @@ class Transcription:
         return casadi.Function("ending", [z, t], [cost, miss])
 
 
-def optimum(problem: Problem, hint: Hint, starts: Array) -> list[float]:
-    """In `value`'s terms: the best of some guesses on a coarse mesh, solved again on a fine one."""
-    coarse, fine = (Transcription(problem, hint, count) for count in (COARSE, FINE))
-    rng, domain, n, found = np.random.default_rng(0), problem.domain, coarse.n, []
-    idle = np.full((COARSE, len(hint.mixture) or problem.control_set.size), 0.5)
-    for start in (starts[:, :n] - domain.middle[:n]) / domain.half[:n]:
-        goal = (np.array(hint.goal) - domain.middle[:n]) / domain.half[:n]
-        lines = (_line(problem, start, goal, coarse.shares, k and rng) for k in range(hint.guesses))
-        solved = [coarse.solve(line, idle, coarse.time) for line in lines]
-        costs = []
-        for _, z, u, time in sorted(solved, key=lambda each: each[0])[:3]:
+class ColdStarts:
+    """Solves from some guesses on a coarse mesh, and from the best few of those on a fine one."""
+
+    def __init__(
+        self, problem: Problem, hint: Hint, count: int, finalists: int, ipopt: dict[str, Any]
+    ) -> None:
+        self.coarse, self.fine = (Transcription(problem, hint, n, ipopt) for n in (COARSE, count))
+        self.finalists, self.rng = finalists, np.random.default_rng(0)
+
+    def least_cost(self, start: Array) -> float:
+        coarse, fine, n = self.coarse, self.fine, self.coarse.n
+        problem, hint, domain = coarse.problem, coarse.hint, coarse.problem.domain
+        start, goal = (np.array([start[:n], hint.goal]) - domain.middle[:n]) / domain.half[:n]
+        idle = np.full((COARSE, len(hint.mixture) or problem.control_set.size), 0.5)
+        lines = (
+            _line(problem, start, goal, coarse.shares, k and self.rng) for k in range(hint.guesses)
+        )
+        solved, costs = [coarse.solve(line, idle, coarse.time) for line in lines], []
+        for _, z, u, time in sorted(solved, key=lambda each: each[0])[: self.finalists]:
             z = np.column_stack([np.interp(fine.shares, coarse.shares, column) for column in z.T])
             u = u[np.searchsorted(coarse.shares, fine.shares[:-1], "right") - 1]
             costs.append(fine.solve(z, u, time)[0])
-        found.append(-problem.sign * min(costs))
-    return found
+        return min(costs)
+
+
+def optimum(problem: Problem, hint: Hint, starts: Array) -> list[float]:
+    """In `value`'s terms."""
+    cold = ColdStarts(problem, hint, FINE, 3, IPOPT)
+    return [-problem.sign * cold.least_cost(start) for start in starts]
 
 
 def _line(problem: Problem, start: Array, goal: Array, shares: Array, rng: Any) -> Array:

@@ -1,0 +1,155 @@
+"""Model predictive control: a short script with V at its end, which each action samples about.
+
+A script is some controls and the times for which they are held. Changing the times moves a switch
+by any amount, which finite controls need.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ctrl_envs.common import Array
+from ctrl_envs.compiler import scan
+from ctrl_envs.control import Policy
+from ctrl_envs.dynamics import step
+from ctrl_envs.problem import FiniteControls, Problem
+
+HOLDS, CHILDREN = 16, 64
+AHEAD = 0.75  # crossings of half the box
+SLIGHTEST = 0.005  # change, as a share of a control's range or of a hold
+STRETCH = 2.5  # the longest hold over the mean, which keeps a step accurate
+MOMENTA = np.array([0.25, 0.5, 1, 2])
+ELSEWHERE = 0.2  # half-widths beyond a step from its last state, at which a script is of no use
+FIRST, SAVING = 32, 0.1  # generations: for a new script, and that each action saves up for one
+
+
+class Script(NamedTuple):
+    """Each array has a row for each hold."""
+
+    x: Array  # where it begins
+    u: Array
+    h: Array
+    # The sum of the last generation's other good changes, to u and to the logarithm of h.
+    trend: tuple[Array, Array]
+
+
+class Receding:
+    """Keeps a script for each state that it last acted at."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy, self.problem = policy, policy.survey.plant
+        self.scripts, self.saved, self.rng = list[Script](), float(FIRST), np.random.default_rng(0)
+
+    def act(self, x: Array, dt: float) -> Array:
+        """A state that follows on from none of the last gets a new script, and more work on it.
+
+        That work is saved up for, so that the mean cost of an action is bounded whatever is asked.
+        """
+        known = [self._recalled(state, dt) for state in x]
+        extra = 0 if all(known) else int(self.saved)
+        self.saved = min(self.saved - extra + SAVING, FIRST)
+        found = [
+            self._improved(old._replace(x=state), dt) if old else self._begun(state, dt, extra)
+            for state, old in zip(x, known, strict=True)
+        ]
+        self.scripts = [_later(script, dt) for script in found]
+        return np.array([script.u[0] for script in found])
+
+    def _recalled(self, x: Array, dt: float) -> Script | None:
+        if not self.scripts:
+            return None
+        domain = self.problem.domain
+        gaps = abs(domain.between(x, np.array([old.x for old in self.scripts])) / domain.half).max(
+            1
+        )
+        near = gaps.min() < ELSEWHERE + 2 * dt * self.policy.survey.speed
+        return self.scripts[gaps.argmin()] if near else None
+
+    def _begun(self, x: Array, dt: float, generations: int) -> Script:
+        """From the best of the greedy control and some that switch at random."""
+        survey, controls = self.policy.survey, self.problem.control_set
+        h = np.full(HOLDS, max(AHEAD / survey.speed / HOLDS, dt))
+        count = CHILDREN * (1 + generations // 4)
+        flips = (self.rng.random((HOLDS, count, controls.size)) < 1.5 / HOLDS).cumsum(0)
+        u = np.where(
+            (flips + self.rng.integers(2, size=flips.shape[1:])) % 2, controls.low, controls.high
+        )
+        u[:, 0] = self.policy.act(x[None], dt)
+        if generations:
+            y = x[None]
+            for k in range(HOLDS):
+                u[k, 1] = self.policy.act(y, h[k])
+                y = step(self.problem, y, u[k, 1:2], float(h[k])).landing.x
+        best = self._returns(x, u, h[:, None].repeat(count, 1)).argmax()
+        script = Script(x, u[:, best], h, (0 * u[:, 0], 0 * h))
+        for _ in range(generations):
+            script = self._improved(script, dt)
+        return script
+
+    def _improved(self, script: Script, dt: float) -> Script:
+        """The best of it and its children, of which the first few follow the trend."""
+        controls, (by_u, by_h) = self.problem.control_set, self._changes(script)
+        by_u[:, 0], by_h[:, 0], trended = 0, 0, slice(1, 1 + len(MOMENTA))
+        by_u[:, trended] = script.trend[0][:, None] * MOMENTA[:, None]
+        by_h[:, trended] = script.trend[1][:, None] * MOMENTA
+        u, total = script.u[:, None] + by_u, script.h.sum()
+        u = u if isinstance(controls, FiniteControls) else controls.confine(u)
+        h = np.minimum(script.h[:, None] * np.exp(by_h), STRETCH * total / HOLDS)
+        h[0] = h[0].clip(min=dt)
+        h[1:] *= (total - h[0]) / h[1:].sum(0)
+        returns = self._returns(script.x, u, h)
+        gains = (returns - returns[0]).clip(min=0)
+        gains[best := returns.argmax()] = 0
+        gains /= gains.max() + 1e-300
+        trend = gains @ (u - script.u[:, None]), (by_h @ gains).clip(-1, 1)
+        if isinstance(controls, FiniteControls):
+            return Script(
+                script.x,
+                controls.table[controls.nearest(u[:, best])],
+                h[:, best],
+                (0 * trend[0], trend[1]),
+            )
+        return Script(script.x, u[:, best], h[:, best], trend)
+
+    def _changes(self, script: Script) -> tuple[Array, Array]:
+        """At random, of any size and any width: to the controls, or to the times."""
+        controls, rng = self.problem.control_set, self.rng
+        place, width, size, shape, kind = rng.random((5, CHILDREN))
+        along = (np.arange(HOLDS)[:, None] - HOLDS * place**1.5) / ((HOLDS / 2) ** width / 2)
+        bump, size = (
+            np.exp(-(along**2)),
+            SLIGHTEST**size * rng.standard_normal((1 + controls.size, CHILDREN)),
+        )
+        if isinstance(controls, FiniteControls):
+            timed = kind > 0.35
+            by_u = (bump > 0.4)[..., None] * (controls.sample(rng, CHILDREN) - script.u[:, None])
+        else:
+            timed, wave = kind > 0.8, np.where(shape < 0.5, bump, 2 * along * bump)
+            by_u = wave[..., None] * size[1:].T * (controls.high - controls.low)
+        by_h = np.where(shape < 0.5, bump, rng.standard_normal(bump.shape)) * size[0]
+        return by_u * ~timed[:, None], by_h * timed
+
+    def _returns(self, x: Array, u: Array, h: Array) -> Array:
+        """Of some scripts, whose axes are (holds, scripts), with V for all that follows."""
+        begun = x[None].repeat(count := h.shape[1], 0), np.zeros(count), np.ones(count)
+        ends, earned, left = scan(_hold, self.problem, begun, (u, h), traced=self.problem.traceable)
+        return earned[-1] + left[-1] * self.policy.value_function(ends[-1])[0]
+
+
+def _hold(problem: Problem, before: tuple[Array, ...], item: tuple[Array, Array]) -> tuple:
+    """The state, the return so far, and the weight of what is still to come."""
+    (x, earned, left), move = before, step(problem, before[0], *item)
+    gain, leak = move.backup(problem.discount_rate)
+    return np.where(left[:, None] > 0, move.landing.x, x), earned + left * gain, left * (1 - leak)
+
+
+def _later(script: Script, dt: float) -> Script:
+    """With its last hold longer by dt, and its first shorter. If that is used up, one is split."""
+    x, u, h, trend = script
+    h = np.concatenate([h[:1] - dt, h[1:-1], h[-1:] + dt])
+    if h[0] < dt / 2:
+        h[1] += h[0]
+        rows = np.insert(np.arange(1, HOLDS), longest := h[1:].argmax(), 1 + longest)
+        h[1 + longest] /= 2
+        return Script(x, u[rows], h[rows].clip(min=1e-3 * dt), (0 * u, 0 * h))
+    return Script(x, u, h, trend)
