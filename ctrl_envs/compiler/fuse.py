@@ -50,7 +50,7 @@ def scan(function: Callable, owner: Any, carry: Any, series: Any, *fixed: Any, t
     a step costs a few microseconds besides its arithmetic.
     """
     heed_deadline()
-    _extract(series, fed := list[Any](), [])
+    _extract((series,), fed := list[Any](), [])
     if traced:
         arguments, inputs = (carry, rows_of(series, 0), *fixed), list[Any]()
         key, programs = _extract(arguments, inputs, [function]), _loops.setdefault(owner, {})

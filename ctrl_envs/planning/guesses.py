@@ -1,5 +1,6 @@
 """Where an optimiser starts from: the controller's own run, and detours from it."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from ctrl_envs.analysis import Survey
 from ctrl_envs.common import Array
 from ctrl_envs.control import Policy
+from ctrl_envs.problem import Problem
 from ctrl_envs.scoring import coarse_step
 from ctrl_envs.scoring.lifetime import WINDOW
 
@@ -16,8 +18,13 @@ from .routes import NEAR, Route, follow, until_rest
 DETOURS = 23
 SHORTEST, LONGEST = 0.2, 4  # of a detour, in crossings of half the box
 SETTLING = 8  # and of a guess at how long it takes to come to rest
-SCOUTING = 1500  # steps at most
+SCOUTING = 1500  # steps
 DISTINCT = 0.15  # half-widths, by which two guesses must somewhere differ
+
+
+def scouting_limit(problem: Problem, h: float) -> int:
+    """In steps of h. A guess that stopped short of a horizon would be no guess at the problem."""
+    return max(SCOUTING, math.ceil((problem.horizon or 0) / h))
 
 
 def scout(policy: Policy, start: Array, dt: float) -> list[Route]:
@@ -28,7 +35,7 @@ def scout(policy: Policy, start: Array, dt: float) -> list[Route]:
     times = SHORTEST * (LONGEST / SHORTEST) ** rng.random((DETOURS, 2)) / policy.survey.speed
     times[::2, 1] = 0
     scripts = [u.repeat(np.ceil(t / h).astype(int), 0) for u, t in zip(corners, times, strict=True)]
-    routes = follow(policy, start, [corners[0, :0], *scripts], h, SCOUTING)
+    routes = follow(policy, start, [corners[0, :0], *scripts], h, scouting_limit(policy.problem, h))
     return sorted(routes, key=lambda route: -route.value)
 
 
@@ -41,14 +48,14 @@ def guesses(policy: Policy, scouts: list[Route]) -> Iterator[Route]:
         route = scout._replace(x=np.where(domain.periodic, np.unwrap(scout.x, axis=0), scout.x))
         path = route.states_at(times) / domain.half
         if route.t[-1] and all(abs(path - other).max() > DISTINCT for other in seen):
-            if misses := len(goals) and not _is_content(survey, route):
+            if misses := len(goals) and not is_content(survey, route):
                 yield _to_the_goal(survey, route, goals)
             if not (misses and seen):  # the goal may be out of reach
                 yield until_rest(policy, route)
             seen.append(path)
 
 
-def _is_content(survey: Survey, route: Route) -> bool:
+def is_content(survey: Survey, route: Route) -> bool:
     """Whether it ends, or has all but reached the best rate of reward."""
     problem = survey.plant
     lack = survey.best_rate - problem.r(problem.domain.confine(route.x[1:]), route.u)

@@ -15,7 +15,7 @@ from ctrl_envs.scoring import MAX_STEPS, Trajectory, coarse_step, lifespan
 
 from .evolution import evolve
 from .finishing import finisher
-from .guesses import SCOUTING, guesses, scout
+from .guesses import guesses, scout, scouting_limit
 from .mixtures import MAX_MIXED, with_choices
 from .routes import Route, follow, from_end, until_rest
 
@@ -94,7 +94,7 @@ def _optimise(policy: Policy, scouts: list[Route], dt: float) -> Found:
 def _evolve(policy: Policy, scouts: list[Route], dt: float) -> Found:
     """Its script is open loop, so near an unstable goal feedback may do better."""
     h, rng = coarse_step(policy.survey, dt), np.random.default_rng(0)
-    route = until_rest(policy, evolve(policy, scouts[0], h, SCOUTING, rng))
+    route = until_rest(policy, evolve(policy, scouts[0], h, scouting_limit(policy.problem, h), rng))
     script, times = (
         route.script(dt),
         route.t[(from_end(policy, route)[:, None] <= HANDOVERS).argmax(0)],

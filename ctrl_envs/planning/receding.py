@@ -18,7 +18,8 @@ HOLDS, CHILDREN = 16, 64
 AHEAD = 0.75  # crossings of half the box
 SLIGHTEST = 0.005  # change, as a share of a control's range or of a hold
 STRETCH = 2.5  # the longest hold over the mean, which keeps a step accurate
-MOMENTA = np.array([0.25, 0.5, 1, 2])
+MOMENTA = np.array([0, 0.25, 0.5, 1, 2])
+TURNS = np.array([1, 2, 4])  # holds to move to the end, or a script might put its work off for ever
 ELSEWHERE = 0.2  # half-widths beyond a step from its last state, at which a script is of no use
 FIRST, SAVING = 32, 0.1  # generations: for a new script, and that each action saves up for one
 
@@ -87,29 +88,31 @@ class Receding:
         return script
 
     def _improved(self, script: Script, dt: float) -> Script:
-        """The best of it and its children, of which the first few follow the trend."""
-        controls, (by_u, by_h) = self.problem.control_set, self._changes(script)
-        by_u[:, 0], by_h[:, 0], trended = 0, 0, slice(1, 1 + len(MOMENTA))
-        by_u[:, trended] = script.trend[0][:, None] * MOMENTA[:, None]
-        by_h[:, trended] = script.trend[1][:, None] * MOMENTA
-        u, total = script.u[:, None] + by_u, script.h.sum()
-        u = u if isinstance(controls, FiniteControls) else controls.confine(u)
-        h = np.minimum(script.h[:, None] * np.exp(by_h), STRETCH * total / HOLDS)
-        h[0] = h[0].clip(min=dt)
-        h[1:] *= (total - h[0]) / h[1:].sum(0)
+        """The best of it and its children."""
+        controls, (u, h) = self.problem.control_set, self._children(script, dt)
         returns = self._returns(script.x, u, h)
-        gains = (returns - returns[0]).clip(min=0)
-        gains[best := returns.argmax()] = 0
+        gains = (returns - returns[0] - self.policy.survey.rounding).clip(min=0)
+        best = gains.argmax()
+        gains[best], gains[-len(TURNS) :] = 0, 0
         gains /= gains.max() + 1e-300
-        trend = gains @ (u - script.u[:, None]), (by_h @ gains).clip(-1, 1)
-        if isinstance(controls, FiniteControls):
-            return Script(
-                script.x,
-                controls.table[controls.nearest(u[:, best])],
-                h[:, best],
-                (0 * trend[0], trend[1]),
-            )
-        return Script(script.x, u[:, best], h[:, best], trend)
+        by_u, by_h = gains @ (u - u[:, :1]), (np.log(h / h[:, :1]) @ gains).clip(-1, 1)
+        if isinstance(controls, FiniteControls):  # which a sum of changes has rounded
+            chosen = controls.table[controls.nearest(u[:, best])]
+            return Script(script.x, chosen, h[:, best], (0 * by_u, by_h))
+        return Script(script.x, u[:, best], h[:, best], (by_u, by_h))
+
+    def _children(self, script: Script, dt: float) -> tuple[Array, Array]:
+        """Itself, some that follow the trend, many at random, and some that begin further in."""
+        controls, (by_u, by_h) = self.problem.control_set, self._changes(script)
+        by_u[:, : len(MOMENTA)] = script.trend[0][:, None] * MOMENTA[:, None]
+        by_h[:, : len(MOMENTA)] = script.trend[1][:, None] * MOMENTA
+        u, h = script.u[:, None] + by_u, script.h[:, None] * np.exp(by_h)
+        turned = (np.arange(HOLDS)[:, None] + TURNS) % HOLDS
+        u[:, -len(TURNS) :], h[:, -len(TURNS) :] = script.u[turned], script.h[turned]
+        mean = script.h.mean()
+        h[0], h[1:] = h[0].clip(dt, STRETCH * mean), h[1:].clip(mean / STRETCH**3, STRETCH * mean)
+        h[1:] *= (HOLDS * mean - h[0]) / h[1:].sum(0)
+        return u if isinstance(controls, FiniteControls) else controls.confine(u), h
 
     def _changes(self, script: Script) -> tuple[Array, Array]:
         """At random, of any size and any width: to the controls, or to the times."""

@@ -14,7 +14,7 @@ from ctrl_envs.common import Array
 from ctrl_envs.compiler import merged, rows_of, tree_map
 from ctrl_envs.control import Policy
 from ctrl_envs.dynamics import step
-from ctrl_envs.planning import SCOUTING, Route, improve, record, scout
+from ctrl_envs.planning import SCOUTING, Route, improve, is_content, record, scout
 from ctrl_envs.scoring import PUSH, Lens, Lifetimes, coarse_step, lifespan, steer
 
 from .rivals import Rivals, cautious, race, rivals_at
@@ -84,9 +84,8 @@ class Evidence:
     @property
     def losses(self) -> Array:
         """As shares of what is at stake."""
-        return (self.best.returns - self.own.returns - self.lead_luck).clip(
-            min=0
-        ) / self.stakes.each
+        lost = self.best.returns - self.own.returns - self.lead_luck
+        return lost.clip(min=0) / self.stakes.each
 
     def errors(self, truth: Array, luck: Any = 0) -> Array:
         """In V, as shares of the same, or of what is usually at stake if that is more."""
@@ -96,10 +95,11 @@ class Evidence:
         """Where there is most sign of a loss. Unless `thorough`, one clear loss is enough."""
         signs = self.losses + self.errors(self.own.returns)
         signs += bool(self.plant.target) & ~self.own.arrived
-        # Of the starts that seem doomed, the one that a plan is likeliest to save.
-        doomed = np.flatnonzero(self.doomed)
-        signs[doomed] = -self.best.penalties[doomed] / self.scale[doomed] - 1
-        for i in np.argsort(-signs, kind="stable")[: count * (not self.noisy)].tolist():
+        safe, doomed = np.flatnonzero(~self.doomed), np.flatnonzero(self.doomed)
+        suspects = [*safe[np.argsort(-signs[safe], kind="stable")[:count]]]
+        # A plan may save a start that seems doomed, and the mildest is the likeliest.
+        suspects += [*doomed[self.best.penalties[doomed].argsort()[: max(count - len(safe), 1)]]]
+        for i in map(int, [] if self.noisy else suspects):
             scouts = scout(self.policy.sketch(), self.x[i], self.dt)
             if self._doubt(i, scouts) > 2 * SLIGHT * self.tolerance * self.stakes.each[i]:
                 self._enter(i, improve(self.policy, scouts, self.dt, self.limit))
@@ -108,14 +108,10 @@ class Evidence:
 
     def runs_from(self, i: int) -> tuple[Route, Route]:
         """The controller's, and the best."""
-        rivals, both = rows_of(self._heats.winner, [i, i]), np.array([0, 1])
-        beaten = i not in self.plans and self.best.returns[i] > self.own.returns[i]
-        rivals = rows_of(_unless(both == 0, rivals), both[: 1 + beaten])
-        how = rivals.orders(self.dt, self.limit) | {"lots": 0 * both[: 1 + beaten]}
-        starts = self.x[[i] * (1 + beaten)]
-        runs = record(
-            self.policy, starts, self.dt, self.limit, **how, rng=self.rng, plant=self.plant
-        )
+        rows = [i] * (1 + (i not in self.plans and self.best.returns[i] > self.own.returns[i]))
+        rivals = _unless(np.arange(len(rows)) == 0, rows_of(self._heats.winner, rows))
+        how = rivals.orders(self.dt, self.limit) | {"rng": self.rng, "plant": self.plant}
+        runs = record(self.policy, self.x[rows], self.dt, self.limit, lots=np.array(rows), **how)
         return runs[0], self.plans.get(i, runs[-1])
 
     def _heat(self, x: Array) -> Heats:
@@ -141,10 +137,8 @@ class Evidence:
         heats, count = rows_of(self._heats, rows), len(rows)
         slight = SLIGHT * self.tolerance * self.stakes.each[rows]
         led = np.flatnonzero(heats.lead > slight)
-        needed = np.mean((heats.scatter / slight) ** 2)
-        repeats = (
-            int(np.clip(needed, REPEATS, max(MOST_RUNS // count, REPEATS))) if self.noisy else 1
-        )
+        needed = min(np.mean((heats.scatter / slight) ** 2), MOST_RUNS / count)
+        repeats = max(int(needed), REPEATS) if self.noisy else 1
         lots = np.append(np.arange(count), led)
         rivals = _unless(np.arange(len(lots)) < count, rows_of(heats.winner, lots))
         how = {"dt": self.dt, "limit": self.limit, "rng": self.rng, "plant": self.plant}
@@ -159,8 +153,11 @@ class Evidence:
     def _doubt(self, i: int, scouts: list[Route]) -> float:
         """The most that a route near these could gain, if it beat V at every step where they do.
 
-        It is nil where V solves the HJB equation and the controller earns it.
+        It is nil where V solves the HJB equation and the controller earns it. It says nothing of a
+        goal that they all miss.
         """
+        if not is_content(self.survey, scouts[0]):
+            return math.inf
         problem, value, gains = self.plant, self.policy.value_function, []
         for t, x, u, _, _ in scouts:
             move = step(problem, x[:-1], u, np.maximum(np.diff(t), 1e-300))
@@ -181,11 +178,8 @@ class Evidence:
 
     def _settle(self) -> None:
         """What is at stake, given the best runs so far."""
-        best, least, own = (
-            self._heats.best.copy(),
-            self._heats.least_penalty.copy(),
-            slice(len(self.x)),
-        )
+        best, least = self._heats.best.copy(), self._heats.least_penalty.copy()
+        own = slice(len(self.x))  # the others are only usual ones
         best[own] = self.best.returns
         least[own] = np.min([least[own], self.own.penalties, self.best.penalties], 0)
         each, usual = stakes_of(self.survey, best, least, self._usual)

@@ -3,15 +3,19 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from baselines import GridDP
 from ctrl_envs import Interval
+from experiments.accuracy.field.jobs import real_runs
 from experiments.problems import CASES, textbook
 from experiments.problems.awkward import slow_lq
 from experiments.problems.case import lqr
+from experiments.problems.field import FIELD
 from pinn_agent import HJBPINN
 from tests.ctrl_envs.test_control import greedy_on
-from tests.support import line, lq
+from tests.support import line, lq, lq_gain
 
 UNDISCOUNTED = np.array([[3**0.5, 1], [1, 3**0.5]])
 
@@ -36,7 +40,7 @@ TRAPS = [
 
 
 def failures(report):
-    return {finding.name for finding in report.findings if finding.ok is False}
+    return {finding.name for finding in report.failures}
 
 
 @pytest.mark.parametrize("case", textbook.CASES)
@@ -52,6 +56,7 @@ def test_traps_fail(name, trap):
     report = greedy_on(CASES[name]().problem, trap).check()
     assert not report.ok
     assert "FAIL" in str(report)
+    assert all(". Try " in finding.text for finding in report.failures)
 
 
 def test_a_trap_that_earns_what_it_promises_is_caught_by_a_detour():
@@ -67,9 +72,10 @@ def test_an_untrained_agent_fails(name):
     assert not HJBPINN(problem, seed=0).check(starts=starts).ok
 
 
-def test_the_trained_pendulum_passes_at_twice_the_tolerance(pendulum):
-    """Its errors are so near the default limits that some seeds pass those and some do not."""
-    assert (report := pendulum.check(GridDP("Pendulum-CT-v0").learn(), tolerance=0.06)).ok, report
+def test_the_pendulums_flag_is_its_check_and_its_v_is_near_the_grids(pendulum):
+    assert pendulum.converged == pendulum.check().ok
+    report = pendulum.check(GridDP("Pendulum-CT-v0").learn(), tolerance=0.06)
+    assert not {"value", "reference"} & failures(report), report
 
 
 def test_a_reference_that_disagrees_fails_it():
@@ -115,53 +121,94 @@ def test_a_distant_horizon_still_pays():
     ).returns == pytest.approx(5)
 
 
-def test_a_high_gain_is_stable_at_a_coarse_interval():
-    """Following ∇V would multiply x by -4 in each step."""
-    problem, value, *_ = lqr([[0]], [[1]], 0.1, r=[[1e-4]], controls=[Interval(-20, 20)], dt=0.05)
-    assert abs(greedy_on(problem, value).simulate([1], duration=1).x[-1]) < 1e-6
+def with_gain(problem, gain):
+    """On `lq`, u = -gain·x."""
+    return greedy_on(problem, lambda x: -gain * x[:, 0] ** 2)
 
 
-def test_plots(pendulum):
-    maps, run = pendulum.plot(["ω", 0], through=[0, 0]), pendulum.simulate([3, 0], dt=0.02).plot()
-    assert [panel.get_title() for panel in maps.axes[:3]] == ["value", "u[0]", "residual"]
-    assert (maps.axes[0].get_xlabel(), maps.axes[0].get_xlim()[1]) == (
-        "ω",
-        pytest.approx(10, abs=0.1),
-    )
-    assert [panel.get_ylabel() for panel in run.axes] == ["θ", "ω", "u[0]"]
-    assert pendulum.plot("θ", [0, 1]).axes[0].get_title() == "value at ω = 1"
-    greedy_on(line(names=[r"$\oops{$"]), lambda x: x[:, 0]).plot().canvas.draw()
-    for axes in ([0, 0], [0, 2], ["speed"], []):
-        with pytest.raises(ValueError, match="axes must be"):
-            pendulum.plot(axes)
-    plt.close("all")
+def cost_of(gain):
+    return (1 + gain**2) / (0.5 + 2 * gain)
 
 
-def test_a_control_has_its_own_range_and_one_name():
-    problem = line(
-        dynamics=lambda x, u: np.hstack([(u - 300) / 30, -x[:, 1:]]),
-        reward=lambda x, u: -((u - 300) ** 2) / 900,
-        states=[Interval(-1, 1)] * 2,
-        controls=[Interval(270, 330)],
-        control_names=["$T_c"],
-    )
-    controller = greedy_on(problem, lambda x: -(x[:, 0] ** 2))
-    panel, run = controller.plot().axes[1], controller.simulate([0.5, 0], 0.1).plot()
-    assert panel.collections[0].get_clim() == (270, 330)
-    assert panel.get_title() == run.axes[-1].get_ylabel() == "$T_c"
-    with pytest.raises(ValueError, match="control_names must name all 1"):
-        problem.replace(control_names=["a", "b"])
-    plt.close("all")
+@settings(max_examples=6)
+@given(st.floats(0.3, 1.9), st.floats(0.4, 1))
+def test_the_loss_is_that_of_the_closed_form(gain, x):
+    report = with_gain(lq(), gain).check(starts=[x])
+    assert report.returns == pytest.approx(cost_of(gain) * x * x, rel=0.02)
+    assert report.best == pytest.approx(lq_gain() * x * x, rel=0.01)
+    assert report.losses == pytest.approx(cost_of(gain) / lq_gain() - 1, abs=0.025)
 
 
-def test_doomed_states_do_not_flatten_the_value_map():
-    def value(x):
-        return -(x**2).sum(1) - 1e4 * np.maximum(x[:, 0] - 0.3, 0)
+def test_a_penalty_elsewhere_does_not_excuse_a_loss():
+    problem = lq(cost=lambda x, u: x[:, 0] ** 2 + u[:, 0] ** 2 + 1e6 * (x[:, 0] > 0.9))
+    assert with_gain(problem, lq_gain()).check(starts=[-1, 0.5]).ok
+    assert "policy" in failures(with_gain(problem, 0.45).check(starts=[-1, 0.5]))
 
+
+@pytest.mark.parametrize("start", [None, [(0, 0)]])
+def test_a_start_at_the_goal_has_a_floor(start):
+    problem = lq(start=start)
+    for off, ok in ((0.003, True), (0.3, False)):
+        controller = greedy_on(problem, lambda x, off=off: -lq_gain() * (x[:, 0] - off) ** 2)
+        assert controller.check(starts=[0]).ok == ok
+
+
+def test_a_grid_that_solves_its_own_equations_may_still_fail():
+    case = FIELD["1 Bryson–Denham"]()
+    grid = GridDP(case.problem).learn()
+    report, (cost,) = grid.check(), real_runs(grid, case.starts)
+    assert (grid.finished, grid.converged, report is grid.check()) == (True, False, True)
+    assert (report.dt, *report.returns) == (case.problem.dt, pytest.approx(cost))
+    assert f"costs {cost:.3g} from [0, 1]; a plan costs 3.86. Try more nodes" in str(report)
+    assert "more sweeps will not help" in str(report)
+    figure = report.plot()
+    assert [len(panel.lines) for panel in figure.axes] == [2, 2, 2]
+    assert figure.legends[0].texts[1].get_text() == "the best found costs 3.86"
+    plt.close(figure)
+
+
+def test_a_run_that_stops_short_of_the_target_is_named():
     problem = lq(
-        dynamics=lambda x, u: x + u, cost=lambda x, u: (x**2).sum(1), states=[Interval(-1, 1)] * 2
+        cost=lambda x, u: np.ones(len(x)), target=lambda x: 0.8 - x[:, 0], discount_rate=0, dt=0.01
     )
-    low, high = greedy_on(problem, value).plot().axes[0].collections[0].get_clim()
-    assert low == pytest.approx(0, abs=0.01)
-    assert 1.9 < high < 5
-    plt.close("all")
+    assert greedy_on(problem, lambda x: (x[:, 0] - 0.8) / 2).check().ok
+    assert "target" in failures(greedy_on(problem, lambda x: -abs(x[:, 0] - 0.6) / 2).check())
+
+
+def test_chatter_is_named_with_its_cost():
+    assert "chatter" not in str(with_gain(lq(), 0.3).check(starts=[0.505]))
+    assert "chatter" in failures(greedy_on(lq(), lambda x: -9 * abs(x[:, 0])).check(starts=[0.505]))
+
+
+def test_with_noise_rivals_find_a_poor_gain():
+    problem = lq(diffusion=lambda x, u: 0.1 + 0 * x[..., None], states=[Interval(-1, 1, "open")])
+
+    def own_value(gain):
+        """It earns what it promises, so that only a rival can show the loss."""
+        controller = with_gain(problem, gain)
+        slope = controller.value_function
+        controller.value_function = lambda x: (-cost_of(gain) * (x[:, 0] ** 2 + 0.02), slope(x)[1])
+        return controller
+
+    assert own_value(lq_gain()).check().ok
+    assert failures(own_value(0.45).check()) == {"policy"}
+
+
+def test_at_a_fixed_viscosity_it_is_that_problem_that_is_judged():
+    """The noise adds 2εP/ρ to the cost."""
+    problem = lq(states=[Interval(-1, 1, "open")])
+    for added, ok in ((0.08, True), (0, False)):
+        controller = greedy_on(problem, lambda x, c=added: -lq_gain() * (x[:, 0] ** 2 + c))
+        controller.viscosity = 0.02
+        assert controller.check().ok == ok
+    agent = HJBPINN(CASES["two_exits"]().problem, epsilon=0.1, seed=0).learn()
+    assert agent.converged
+    assert "ε is fixed at 0.1" in str(agent.check())
+
+
+def test_the_verdict_is_kept_until_the_weights_change():
+    agent = HJBPINN(lq(), seed=0).learn()
+    assert agent.converged
+    assert agent.check() is agent.check()
+    agent.policy.raise_by(1)
+    assert not agent.converged

@@ -11,6 +11,7 @@ from scipy.optimize import minimize
 from ctrl_envs import Choices, GreedyController, Interval, evaluate
 from ctrl_envs.problem.controls import control_set
 from experiments.problems import CASES, textbook
+from experiments.problems.case import lqr
 from experiments.problems.textbook import two_exits
 from tests.support import Constant, line, maximise, run_episode
 
@@ -144,3 +145,9 @@ def test_the_search_never_leaves_the_interval(start, length):
     low, high = start / 10, (start + length) / 10
     u, _ = maximise(lambda u: np.sqrt(high - u[:, 0]), [Interval(low, high)])
     assert u[0, 0] == low
+
+
+def test_a_high_gain_is_stable_at_a_coarse_interval():
+    """Following ∇V would multiply x by -4 in each step."""
+    problem, value, *_ = lqr([[0]], [[1]], 0.1, r=[[1e-4]], controls=[Interval(-20, 20)], dt=0.05)
+    assert abs(greedy_on(problem, value).simulate([1], duration=1).x[-1]) < 1e-6

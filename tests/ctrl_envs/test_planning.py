@@ -1,5 +1,7 @@
 """A plan is a real run, and the best one, even from a poor controller."""
 
+import signal
+
 import casadi
 import gymnasium as gym
 import numpy as np
@@ -12,6 +14,7 @@ from scipy import special
 
 from baselines import GridDP
 from ctrl_envs import Angle, Choices, ControlEnv, GreedyController, Interval
+from ctrl_envs.planning.terms import Term
 from experiments.accuracy.field.jobs import real_runs
 from experiments.problems.field import FIELD
 from pinn_agent import HJBPINN
@@ -61,6 +64,46 @@ def test_it_rides_an_obstacle_without_touching_it():
     plan = clueless(problem).plan([-1, 0])
     assert plan.value == pytest.approx(3**0.5 + np.pi / 6 - 0.1, rel=1e-3)  # two tangents, an arc
     assert plan.value == pytest.approx(plan.t[-1], rel=1e-4)
+
+
+@pytest.mark.parametrize("horizon", [100, pytest.param(1000, marks=pytest.mark.accept)])
+def test_a_long_horizon_changes_neither_dt_nor_the_plan(horizon):
+    case = FIELD[f"3 horizon of {horizon}"]()
+    assert case.problem.dt == FIELD["3 horizon of 10"]().problem.dt
+    assert abs(case.excess(clueless(case.problem).plan(case.starts[0]).value)) < 1e-3
+
+
+def test_an_unstable_state_is_held_to_a_distant_horizon():
+    """Played open loop, a rounding error would grow by exp(60)."""
+    problem = lq(
+        dynamics=lambda x, u: 3 * x[:, :1] + u, controls=[Interval(-9, 9)], horizon=20, dt=0.01
+    )
+    plan = clueless(problem.replace(discount_rate=0)).plan([0.5, 0])
+    assert plan.value == pytest.approx((3 + 10**0.5) / 4, rel=1e-3)
+    assert replayed(plan) == (pytest.approx(plan.value, rel=1e-6), True)
+
+
+def test_a_control_that_should_switch_does():
+    case = FIELD["2 cubed force"]()
+    assert 0 < case.excess(clueless(case.problem).plan(case.starts[0]).value) < 0.1
+
+
+def test_each_set_point_has_its_own_rest():
+    case = FIELD["10 set-points"]()
+    plans = [clueless(case.problem).plan(x).value for x in case.starts[1:3]]
+    assert plans == pytest.approx([*case.best.values()][1:3], rel=1e-3)
+
+
+def test_ctrl_c_stops_the_optimiser(monkeypatch):
+    hessian = Term.hessian
+
+    def interrupted(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        return hessian(*arguments)
+
+    monkeypatch.setattr(Term, "hessian", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        clueless(lq()).plan([1])
 
 
 @pytest.fixture(scope="module")
