@@ -102,7 +102,7 @@ def test_a_file_of_format_1_opens_and_trains_on(cls):
     agent, expected = cls.load(path), np.loadtxt(path.with_suffix(".txt"))
     assert_allclose(agent.value(expected[:, :2]), expected[:, 2], atol=1e-5)
     before = agent.simulated_steps
-    assert agent.learn(40).simulated_steps > before or agent.converged
+    assert agent.learn(40).simulated_steps > before or agent.finished
 
 
 def test_envs_without_an_honest_model_are_refused(cls):

@@ -71,7 +71,8 @@ def test_a_run_that_format_1_stopped_early_is_finished(seed):
     agent.set_random_seed(seed)
     # V' = -2√(x⁴ + x²), which integrates to this.
     assert agent.learn().value(1) == pytest.approx(-2 / 3 * (2**1.5 - 1), rel=0.01)
-    assert agent.converged
+    assert agent.finished
+    assert agent.check().losses.max() < 0.03
 
 
 def test_the_policy_needs_nothing_of_the_trainers_state(tmp_path):

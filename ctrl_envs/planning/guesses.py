@@ -48,14 +48,14 @@ def guesses(policy: Policy, scouts: list[Route]) -> Iterator[Route]:
         route = scout._replace(x=np.where(domain.periodic, np.unwrap(scout.x, axis=0), scout.x))
         path = route.states_at(times) / domain.half
         if route.t[-1] and all(abs(path - other).max() > DISTINCT for other in seen):
-            if misses := len(goals) and not is_content(survey, route):
+            if misses := len(goals) and not _is_content(survey, route):
                 yield _to_the_goal(survey, route, goals)
             if not (misses and seen):  # the goal may be out of reach
                 yield until_rest(policy, route)
             seen.append(path)
 
 
-def is_content(survey: Survey, route: Route) -> bool:
+def _is_content(survey: Survey, route: Route) -> bool:
     """Whether it ends, or has all but reached the best rate of reward."""
     problem = survey.plant
     lack = survey.best_rate - problem.r(problem.domain.confine(route.x[1:]), route.u)

@@ -15,6 +15,7 @@ from ctrl_envs.problem import Problem
 from .lifetime import WINDOW, Lifetimes, lifetimes
 from .rollout import Runs
 
+CHUNK = 192  # rows at a time, with which a network's layers stay in the cache
 FEW = 24  # rows, up to which a program of the network is quicker than its matrix products
 PATIENCE = 1000  # steps, before a controller that searches for u is worth the time of tracing
 SETTLED, STEADY = 0.03, 3e-4  # see `lifetimes`
@@ -138,10 +139,13 @@ def _steered(
     viscosity: float,
     signature: Any,  # which is here so that another V gets another program
 ) -> Any:
+    def act(y: Array) -> Array:
+        return np.vstack([policy.act(y[i : i + CHUNK], dt, far) for i in range(0, len(y), CHUNK)])
+
     runs, domain = last[0], policy.problem.domain
     seen = _seen(policy.problem, runs.x, lens)
     steering = (orders.scripted <= 0) & (runs.live > 0)
-    u = where_needed(steering, lambda y: policy.act(y, dt, far), seen, otherwise=orders.u)
+    u = where_needed(steering, act, seen, otherwise=orders.u)
     jet = policy.value_function(domain.confine(runs.x)) if orders.noise or orders.shake else None
     return _advance(problem, runs, u, orders, dt, jet, viscosity), u
 

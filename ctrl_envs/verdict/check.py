@@ -12,14 +12,17 @@ from ctrl_envs.control import Policy
 from ctrl_envs.planning import Plan
 from ctrl_envs.scoring import MAX_STEPS, lifespan
 
+from .bound import excess_over_v
 from .evidence import Evidence
 from .findings import Advice, Judge
 from .report import Finding, Report
-from .stakes import usual_starts
+from .stakes import stakes_of, usual_starts
 
 TOLERANCE = 0.03
 STARTS, MAX_STARTS = 64, 10_000
 FEW_STARTS, SLOW_STARTS = 16, 4  # with noise, and for a controller that looks ahead
+PROVEN = 0.5  # of the tolerance: a bound on the loss that leaves nothing to search for
+PROVEN_STARTS = 8
 PLANS, MORE_PLANS = 2, 8  # from the problem's own starts, and from a caller's
 
 
@@ -27,32 +30,28 @@ def check(
     policy: Policy, reference: Any, starts: Any, tolerance: float, advise: Callable[[float], Advice]
 ) -> Report:
     """See `GreedyController.check`. `advise` is given the mean loss of return."""
-    survey, problem, rng = policy.survey, policy.problem, np.random.default_rng(0).spawn(2)[1]
-    tolerance, noisy = positive("tolerance", tolerance), problem.diffusion or policy.viscosity
-    drawn = problem.sample_starts(rng, STARTS)
-    count = SLOW_STARTS if not policy.greedy else FEW_STARTS if noisy else STARTS
-    given = np.unique(drawn[:count], axis=0) if starts is None else problem.domain.as_starts(starts)
-    if not 0 < len(given) <= MAX_STARTS:
-        raise ValueError(f"check takes from 1 to {MAX_STARTS} starts, got {len(given)}")
+    survey, problem, tolerance = policy.survey, policy.problem, positive("tolerance", tolerance)
+    if starts is not None and not 0 < len(starts := problem.domain.as_starts(starts)) <= MAX_STARTS:
+        raise ValueError(f"check takes from 1 to {MAX_STARTS} starts, got {len(starts)}")
+    if reference is not None:
+        _values(reference, problem.sample_starts(np.random.default_rng(0), 3))  # to fail early
     problem.verify()
-    x, rows = np.unique(given, axis=0, return_inverse=True)
-    theirs = None if reference is None else problem.sign * _values(reference, x)
     dt = problem.dt * math.ceil(lifespan(survey.plant) / problem.dt / MAX_STEPS)
     with threadpool_limits(1, "blas"):
-        evidence = Evidence(policy, x, usual_starts(survey, drawn[:FEW_STARTS], rng), dt, tolerance)
-        evidence.plan_from_suspects(PLANS if starts is None else MORE_PLANS, starts is not None)
+        evidence = _gather(policy, starts, dt, tolerance)
         judge = Judge(evidence, advise)
         runs = evidence.runs_from(judge.worst)
     findings = [judge.loss()]
     if policy.greedy:
         findings.append(judge.value("value", evidence.own.returns, "the return", evidence.own_luck))
-    if theirs is not None:
+    if reference is not None:
+        theirs = problem.sign * _values(reference, evidence.x)
         findings.append(judge.value("reference", theirs, "it"))
     findings += [
         *judge.target(),
         *judge.walls(),
         *judge.chatter(*runs),
-        *[judge.noise()] * bool(noisy),
+        *[judge.noise()] * evidence.noisy,
     ]
     failed = any(finding.ok is False for finding in findings)
     notes = {
@@ -65,24 +64,37 @@ def check(
         and f"runs at the problem's own dt, {problem.dt:g}, could take over {MAX_STEPS} steps",
     }
     findings += [Finding(name, None, str(text)) for name, text in notes.items() if text]
-    figures = (
-        problem.sign * a[rows]
-        for a in (evidence.values, evidence.own.returns, evidence.best.returns)
-    )
-    values, returns, best = figures
+    given = evidence.x if starts is None else starts
+    rows = np.unique(given, axis=0, return_inverse=True)[1]
+    earned = evidence.values, evidence.own.returns, evidence.best.returns
+    values, returns, best = (problem.sign * each[rows] for each in earned)
+    losses, doomed = evidence.losses[rows], evidence.doomed[rows]
     worst, plan = (Plan.of(policy, run) for run in runs)
-    return Report(
-        findings,
-        given,
-        values,
-        returns,
-        best,
-        evidence.losses[rows],
-        evidence.doomed[rows],
-        dt,
-        worst,
-        plan,
+    return Report(findings, given, values, returns, best, losses, doomed, dt, worst, plan)
+
+
+def _gather(policy: Policy, starts: Array | None, dt: float, tolerance: float) -> Evidence:
+    """With rivals and plans, unless V bounds what any run can earn and the controller earns V."""
+    survey, rng = policy.survey, np.random.default_rng(0).spawn(2)[1]
+    drawn = policy.problem.sample_starts(rng, STARTS)
+    usual = usual_starts(survey, drawn[:FEW_STARTS], rng)
+
+    def runs(count: int, contested: bool) -> Evidence:
+        x = np.unique(drawn[:count] if starts is None else starts, axis=0)
+        return Evidence(policy, x, usual, dt, tolerance, contested)
+
+    promised = stakes_of(
+        survey, policy.value_at(usual), np.zeros(len(usual)), np.arange(len(usual))
     )
+    if (excess := excess_over_v(policy, rng)) <= PROVEN * tolerance * promised.each.min():
+        evidence = runs(PROVEN_STARTS, contested=False)
+        gaps = abs(evidence.values - evidence.own.returns) - 2 * evidence.own_luck + excess
+        if (gaps <= PROVEN * tolerance * evidence.stakes.each).all():
+            return evidence
+    noisy = policy.problem.diffusion or policy.viscosity
+    evidence = runs(SLOW_STARTS if not policy.greedy else FEW_STARTS if noisy else STARTS, True)
+    evidence.plan_from_suspects(PLANS if starts is None else MORE_PLANS, starts is not None)
+    return evidence
 
 
 def _values(reference: Any, x: Array) -> Array:

@@ -14,7 +14,7 @@ from ctrl_envs.common import Array
 from ctrl_envs.compiler import merged, rows_of, tree_map
 from ctrl_envs.control import Policy
 from ctrl_envs.dynamics import step
-from ctrl_envs.planning import SCOUTING, Route, improve, is_content, record, scout
+from ctrl_envs.planning import SCOUTING, Route, improve, record, scout
 from ctrl_envs.scoring import PUSH, Lens, Lifetimes, coarse_step, lifespan, steer
 
 from .rivals import Rivals, cautious, race, rivals_at
@@ -23,7 +23,7 @@ from .stakes import Stakes, stakes_of
 BLOCK = 96  # starts at a time, which bounds memory
 REPEATS, MOST_RUNS = 8, 768  # with noise: the fewest runs from a start, and the most from a block
 LUCK = 2  # standard errors that are allowed for
-SLIGHT = 1 / 6  # of the tolerance: a lead or a doubt that is not worth following up
+SLIGHT = 1 / 6  # of the tolerance: a lead that is not worth following up
 
 
 class Outcomes(NamedTuple):
@@ -64,8 +64,14 @@ class Evidence:
         plans: By the row of their start, where they are the best.
     """
 
-    def __init__(self, policy: Policy, x: Array, usual: Array, dt: float, tolerance: float) -> None:
-        """`usual` has some of the problem's own starts, which say how much is usually at stake."""
+    def __init__(
+        self, policy: Policy, x: Array, usual: Array, dt: float, tolerance: float, contested: bool
+    ) -> None:
+        """
+        Args:
+            usual: Some of the problem's own starts, which say how much is usually at stake.
+            contested: Whether there are rivals, or V is taken to be the best there is.
+        """
         survey, self.rng = policy.survey, np.random.default_rng(0).spawn(3)[2]
         self.policy, self.survey, self.x, self.dt, self.tolerance = policy, survey, x, dt, tolerance
         self.noisy = bool(survey.plant.diffusion or policy.viscosity)
@@ -75,7 +81,8 @@ class Evidence:
         known = {row.tobytes(): i for i, row in enumerate(x)}
         self._usual = np.array([known.setdefault(row.tobytes(), len(known)) for row in usual])
         states = np.array(list(map(np.frombuffer, known)))
-        self._heats = _by_blocks(lambda rows: self._heat(states[rows]), len(states))
+        heat = self._heat if contested else self._walkover
+        self._heats = _by_blocks(lambda rows: heat(states[rows]), len(states))
         self.values, self.plans = policy.value_at(x), dict[int, Route]()
         self.stakes = stakes_of(survey, self._heats.best, self._heats.least_penalty, self._usual)
         self.own, self.best, self.own_luck, self.lead_luck = _by_blocks(self._final, len(x))
@@ -101,8 +108,7 @@ class Evidence:
         suspects += [*doomed[self.best.penalties[doomed].argsort()[: max(count - len(safe), 1)]]]
         for i in map(int, [] if self.noisy else suspects):
             scouts = scout(self.policy.sketch(), self.x[i], self.dt)
-            if self._doubt(i, scouts) > 2 * SLIGHT * self.tolerance * self.stakes.each[i]:
-                self._enter(i, improve(self.policy, scouts, self.dt, self.limit))
+            self._enter(i, improve(self.policy, scouts, self.dt, self.limit))
             if not thorough and not self.doomed[i] and self.losses[i] > self.tolerance:
                 return
 
@@ -113,6 +119,10 @@ class Evidence:
         how = rivals.orders(self.dt, self.limit) | {"rng": self.rng, "plant": self.plant}
         runs = record(self.policy, self.x[rows], self.dt, self.limit, lots=np.array(rows), **how)
         return runs[0], self.plans.get(i, runs[-1])
+
+    def _walkover(self, x: Array) -> Heats:
+        alone, zero = rows_of(rivals_at(self.survey, x, self.noisy, self.rng), 0), np.zeros(len(x))
+        return Heats(alone, self.policy.value_at(x), zero, zero, zero)
 
     def _heat(self, x: Array) -> Heats:
         survey, policy, starts = self.survey, self.policy.sketch(), np.arange(len(x))
@@ -149,22 +159,6 @@ class Evidence:
         luck = LUCK / max(repeats - 1, 1) ** 0.5
         lucks = luck * own.returns.std(0), luck * (best.returns - own.returns).std(0)
         return Outcomes.of(self.survey, own, 0.5), Outcomes.of(self.survey, best, 1), *lucks
-
-    def _doubt(self, i: int, scouts: list[Route]) -> float:
-        """The most that a route near these could gain, if it beat V at every step where they do.
-
-        It is nil where V solves the HJB equation and the controller earns it. It says nothing of a
-        goal that they all miss.
-        """
-        if not is_content(self.survey, scouts[0]):
-            return math.inf
-        problem, value, gains = self.plant, self.policy.value_function, []
-        for t, x, u, _, _ in scouts:
-            move = step(problem, x[:-1], u, np.maximum(np.diff(t), 1e-300))
-            v = value(x)[0]
-            advantages = move.backup(problem.discount_rate)(v[1:]) - v[:-1]
-            gains.append(np.exp(-problem.discount_rate * t[:-1]) @ advantages.clip(min=0))
-        return max(gains) + abs(self.values[i] - self.own.returns[i]) + self.own.penalties[i]
 
     def _enter(self, i: int, plan: Route) -> None:
         if plan.value > self.best.returns[i]:

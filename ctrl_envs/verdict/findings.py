@@ -57,7 +57,7 @@ class Judge:
             rival = "a plan" if i in evidence.plans else "a variation on it"
             text += f"The controller {verb} {own} from {self._at(i)}; {rival} {verb} {best}"
         else:
-            text += "Nothing that was tried does better"
+            text += "Nothing better was found"
         planning = (
             "" if evidence.noisy else ". Or act by plan()" + " or mpc()" * evidence.policy.greedy
         )
@@ -174,7 +174,7 @@ def _waste(problem: Problem, route: Route) -> float:
 
 def _apart(a: float, b: float) -> tuple[str, str]:
     """With enough digits to show most of the difference."""
-    digits = int(np.clip(2 + np.log10((abs(a) + 1e-300) / (abs(a - b) + 1e-300)), 3, 6))
+    digits = int(np.clip(2 + np.log10(abs(a) + 1e-300) - np.log10(abs(a - b) + 1e-300), 3, 6))
     return f"{a:z.{digits}g}", f"{b:z.{digits}g}"
 
 

@@ -197,7 +197,8 @@ def test_a_penalty_loosens_no_tolerance(tmp_path):
         return lq(cost=lambda x, u: x**2 + effort * u**2 + 1e6 * (x > 0.9))
 
     agent = GridDP(problem(1)).learn()
-    assert agent.converged
+    assert agent.finished
+    assert agent.check(starts=[-1, 0.5]).ok
     assert agent.value(-1) == pytest.approx(lq_gain(), rel=0.005)
     agent.save(tmp_path / "a")
     with pytest.raises(ValueError, match="reward"):

@@ -158,7 +158,7 @@ def test_any_problem_is_a_sound_env(name):
 def test_the_grid_solves_them(name):
     case = CASES[name]()
     grid = GridDP(case.problem, 101).learn()
-    assert grid.converged
+    assert grid.finished
     assert case.errors(grid)["mean"] < 0.02
 
 

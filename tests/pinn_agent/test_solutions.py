@@ -176,11 +176,11 @@ def test_learning_says_when_it_has_not_converged():
     with pytest.warns(RuntimeWarning, match="stopped before the end"):
         assert not HJBPINN(line(), seed=0).learn(10).converged
     hopeless = {"learning_rate": 1e-12, "width": 2, "tuning": Tuning(attempts=1)}
-    with pytest.warns(RuntimeWarning, match="differs from the returns"):
+    with pytest.warns(RuntimeWarning, match="runs lose"):
         agent = HJBPINN(CASES["ring"]().problem, seed=0, **hopeless).learn()
     assert agent.finished
     assert not agent.converged
-    assert not agent.check().ok
+    assert "more of it has stopped helping" in str(agent.check())
 
 
 @SLOW
