@@ -7,15 +7,13 @@ import numpy as np
 
 from .analysis import Survey
 from .common import Array, positive
-from .compiler import Program, Untraceable, attempt, rarely
+from .compiler import Program, Untraceable, attempt, in_chunks, rarely
 from .control import Policy, Stalling, ValueFunction
 from .drawing import Figure
 from .planning import Plan, Receding, plan
 from .problem import Problem
 from .scoring import Trajectory, simulate
 from .verdict import TOLERANCE, Advice, Report, check
-
-CHUNK = 512  # states at a time: this bounds memory, and stays in the cache
 
 
 def query(problem: Problem, given: Any, answer: Callable[[Array], Array], acting: bool) -> Array:
@@ -33,8 +31,8 @@ def query(problem: Problem, given: Any, answer: Callable[[Array], Array], acting
         if not acting:
             raise ValueError(f"{text}. Widen the open Interval")
         problem.warn_once("outside", f"{text}. The control is that of the nearest state inside")
-    parts = [answer(domain.confine(x[i : i + CHUNK])) for i in range(0, len(x), CHUNK)]
-    return np.concatenate(parts) if batched else parts[0][0]
+    found = in_chunks(lambda x: answer(domain.confine(x)), x)
+    return found if batched else found[0]
 
 
 class GreedyController(Policy):

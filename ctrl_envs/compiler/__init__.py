@@ -10,5 +10,5 @@ from .derivatives import gradient, pattern_of
 from .fuse import fused, scan
 from .layers import Operand, layered
 from .masks import pick, rarely, some, where_needed
-from .program import Program, agree, attempt, faithful, merged, rows_of, tree_map
+from .program import Program, agree, attempt, faithful, in_chunks, merged, rows_of, tree_map
 from .tape import COMPARISONS, Untraceable

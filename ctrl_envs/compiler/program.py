@@ -12,6 +12,7 @@ from . import scalars
 from .arrays import Symbol, Traced, is_traced, replay
 from .tape import Tape, Untraceable, is_boolean, monomials
 
+CHUNK = 192
 TOLERANCE = 1e-5  # allows for a function that rounds to float32
 
 
@@ -27,6 +28,13 @@ def merged(join: Callable[[Any], Any], trees: Sequence[Any]) -> Any:
     if not isinstance(trees[0], tuple):
         return join(trees)
     return tuple.__new__(type(trees[0]), [merged(join, each) for each in zip(*trees, strict=True)])
+
+
+def in_chunks(function: Callable[[Any], Any], x: Any) -> Any:
+    """A function of a batch, on so few rows at a time that a network's layers stay in the cache."""
+    if len(x) <= CHUNK:
+        return function(x)
+    return merged(np.concatenate, [function(x[i : i + CHUNK]) for i in range(0, len(x), CHUNK)])
 
 
 def rows_of(batches: Any, rows: Any) -> Any:

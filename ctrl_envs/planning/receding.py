@@ -21,6 +21,7 @@ STRETCH = 2.5  # the longest hold over the mean, which keeps a step accurate
 MOMENTA = np.array([0, 0.25, 0.5, 1, 2])
 TURNS = np.array([1, 2, 4])  # holds to move to the end, or a script might put its work off for ever
 ELSEWHERE = 0.2  # half-widths beyond a step from its last state, at which a script is of no use
+MAX_SCRIPTS = 1024
 FIRST, SAVING = 32, 0.1  # generations: for a new script, and that each action saves up for one
 
 
@@ -35,14 +36,14 @@ class Script(NamedTuple):
 
 
 class Receding:
-    """Keeps a script for each state that it last acted at."""
+    """Keeps a script for each run that it is steering, and knows a run by its state."""
 
     def __init__(self, policy: Policy) -> None:
         self.policy, self.problem = policy, policy.survey.plant
         self.scripts, self.saved, self.rng = list[Script](), float(FIRST), np.random.default_rng(0)
 
     def act(self, x: Array, dt: float) -> Array:
-        """A state that follows on from none of the last gets a new script, and more work on it.
+        """A state that follows on from no script gets a new script, and more work on it.
 
         That work is saved up for, so that the mean cost of an action is bounded whatever is asked.
         """
@@ -53,7 +54,9 @@ class Receding:
             self._improved(old._replace(x=state), dt) if old else self._begun(state, dt, extra)
             for state, old in zip(x, known, strict=True)
         ]
-        self.scripts = [_later(script, dt) for script in found]
+        used = set(map(id, known))
+        others = [script for script in self.scripts if id(script) not in used]
+        self.scripts = [*others, *(_later(script, dt) for script in found)][-MAX_SCRIPTS:]
         return np.array([script.u[0] for script in found])
 
     def _recalled(self, x: Array, dt: float) -> Script | None:

@@ -1,13 +1,14 @@
 """Many whole runs of one controller, each of which may first follow a script, or misread x."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ctrl_envs.analysis import Survey
 from ctrl_envs.common import Array
-from ctrl_envs.compiler import fused, rows_of, scan, tree_map, where_needed
+from ctrl_envs.compiler import fused, in_chunks, rows_of, scan, tree_map, where_needed
 from ctrl_envs.control import Policy
 from ctrl_envs.dynamics import Method, diffuse, draw_noise, step
 from ctrl_envs.problem import Problem
@@ -15,7 +16,6 @@ from ctrl_envs.problem import Problem
 from .lifetime import WINDOW, Lifetimes, lifetimes
 from .rollout import Runs
 
-CHUNK = 192  # rows at a time, with which a network's layers stay in the cache
 FEW = 24  # rows, up to which a program of the network is quicker than its matrix products
 PATIENCE = 1000  # steps, before a controller that searches for u is worth the time of tracing
 SETTLED, STEADY = 0.03, 3e-4  # see `lifetimes`
@@ -139,14 +139,12 @@ def _steered(
     viscosity: float,
     signature: Any,  # which is here so that another V gets another program
 ) -> Any:
-    def act(y: Array) -> Array:
-        return np.vstack([policy.act(y[i : i + CHUNK], dt, far) for i in range(0, len(y), CHUNK)])
-
-    runs, domain = last[0], policy.problem.domain
+    act = partial(in_chunks, partial(policy.act, dt=dt, far=far))
+    runs, domain, noisy = last[0], policy.problem.domain, orders.noise or orders.shake
     seen = _seen(policy.problem, runs.x, lens)
     steering = (orders.scripted <= 0) & (runs.live > 0)
     u = where_needed(steering, act, seen, otherwise=orders.u)
-    jet = policy.value_function(domain.confine(runs.x)) if orders.noise or orders.shake else None
+    jet = in_chunks(policy.value_function, domain.confine(runs.x)) if noisy else None
     return _advance(problem, runs, u, orders, dt, jet, viscosity), u
 
 

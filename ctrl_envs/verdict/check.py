@@ -65,7 +65,7 @@ def check(
     }
     findings += [Finding(name, None, str(text)) for name, text in notes.items() if text]
     given = evidence.x if starts is None else starts
-    rows = np.unique(given, axis=0, return_inverse=True)[1]
+    rows = np.unique(np.vstack([given, evidence.x]), axis=0, return_inverse=True)[1][: len(given)]
     earned = evidence.values, evidence.own.returns, evidence.best.returns
     values, returns, best = (problem.sign * each[rows] for each in earned)
     losses, doomed = evidence.losses[rows], evidence.doomed[rows]
@@ -74,14 +74,17 @@ def check(
 
 
 def _gather(policy: Policy, starts: Array | None, dt: float, tolerance: float) -> Evidence:
-    """With rivals and plans, unless V bounds what any run can earn and the controller earns V."""
+    """With rivals and plans, unless no run can earn more than V, and the controller earns V."""
     survey, rng = policy.survey, np.random.default_rng(0).spawn(2)[1]
     drawn = policy.problem.sample_starts(rng, STARTS)
     usual = usual_starts(survey, drawn[:FEW_STARTS], rng)
 
     def runs(count: int, contested: bool) -> Evidence:
-        x = np.unique(drawn[:count] if starts is None else starts, axis=0)
-        return Evidence(policy, x, usual, dt, tolerance, contested)
+        x = drawn[:count] if starts is None else starts
+        if starts is not None and policy.problem.diffusion:
+            # Noise leads everywhere, but too seldom for runs to show a loss that is made far off.
+            x = np.vstack([x, drawn[:count]])
+        return Evidence(policy, np.unique(x, axis=0), usual, dt, tolerance, contested)
 
     promised = stakes_of(
         survey, policy.value_at(usual), np.zeros(len(usual)), np.arange(len(usual))

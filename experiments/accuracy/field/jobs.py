@@ -3,11 +3,13 @@
 import math
 import warnings
 from collections import deque
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ctrl_envs.common import Array
+from ctrl_envs.compiler import in_chunks
 from ctrl_envs.scoring.rollout import rollout
 from experiments.problems.field import FIELD
 from experiments.runner.training import build
@@ -31,7 +33,7 @@ def real_runs(agent: Any, starts: Array) -> Array:
         problem.dt,
         steps,
         rng,
-        value=agent.value_function,
+        value=partial(in_chunks, agent.value_function),
     )
     ((_, runs),) = deque(run, 1)
     return problem.sign * runs.totals[:, 2].reshape(-1, len(starts)).mean(0)
