@@ -95,10 +95,8 @@ def _evolve(policy: Policy, scouts: list[Route], dt: float) -> Found:
     """Its script is open loop, so near an unstable goal feedback may do better."""
     h, rng = coarse_step(policy.survey, dt), np.random.default_rng(0)
     route = until_rest(policy, evolve(policy, scouts[0], h, scouting_limit(policy.problem, h), rng))
-    script, times = (
-        route.script(dt),
-        route.t[(from_end(policy, route)[:, None] <= HANDOVERS).argmax(0)],
-    )
+    times = route.t[(from_end(policy, route)[:, None] <= HANDOVERS).argmax(0)]
+    script = route.script(dt)
     yield route, [script, *(script[: round(t / dt)] for t in np.unique(times))]
 
 

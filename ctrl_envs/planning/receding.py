@@ -62,10 +62,8 @@ class Receding:
     def _recalled(self, x: Array, dt: float) -> Script | None:
         if not self.scripts:
             return None
-        domain = self.problem.domain
-        gaps = abs(domain.between(x, np.array([old.x for old in self.scripts])) / domain.half).max(
-            1
-        )
+        domain, last = self.problem.domain, np.array([script.x for script in self.scripts])
+        gaps = abs(domain.between(x, last) / domain.half).max(1)
         near = gaps.min() < ELSEWHERE + 2 * dt * self.policy.survey.speed
         return self.scripts[gaps.argmin()] if near else None
 
@@ -75,9 +73,8 @@ class Receding:
         h = np.full(HOLDS, max(AHEAD / survey.speed / HOLDS, dt))
         count = CHILDREN * (1 + generations // 4)
         flips = (self.rng.random((HOLDS, count, controls.size)) < 1.5 / HOLDS).cumsum(0)
-        u = np.where(
-            (flips + self.rng.integers(2, size=flips.shape[1:])) % 2, controls.low, controls.high
-        )
+        sides = (flips + self.rng.integers(2, size=flips.shape[1:])) % 2
+        u = np.where(sides, controls.low, controls.high)
         u[:, 0] = self.policy.act(x[None], dt)
         if generations:
             y = x[None]
@@ -122,10 +119,8 @@ class Receding:
         controls, rng = self.problem.control_set, self.rng
         place, width, size, shape, kind = rng.random((5, CHILDREN))
         along = (np.arange(HOLDS)[:, None] - HOLDS * place**1.5) / ((HOLDS / 2) ** width / 2)
-        bump, size = (
-            np.exp(-(along**2)),
-            SLIGHTEST**size * rng.standard_normal((1 + controls.size, CHILDREN)),
-        )
+        size = SLIGHTEST**size * rng.standard_normal((1 + controls.size, CHILDREN))
+        bump = np.exp(-(along**2))
         if isinstance(controls, FiniteControls):
             timed = kind > 0.35
             by_u = (bump > 0.4)[..., None] * (controls.sample(rng, CHILDREN) - script.u[:, None])

@@ -32,12 +32,8 @@ class Shooting:
     """
 
     def __init__(self, policy: Policy, problem: Problem, guess: Route) -> None:
-        self.policy, self.problem, self.smooth, self.route = (
-            policy,
-            problem,
-            smoothed(problem),
-            guess,
-        )
+        self.policy, self.problem, self.route = policy, problem, guess
+        self.smooth = smoothed(problem)
         domain, last = problem.domain, guess.x[-1:]
         self.centre, self.tail = guess.x[-1], _tail(finisher(policy, guess), guess)
         self.controls: Any = self.smooth.control_set  # which is continuous
@@ -53,11 +49,8 @@ class Shooting:
             to_target = problem.target.distance(domain.confine(last))[0] if problem.target else None
             self.arrives = to_target is not None and bool(to_target[0] <= gaps.min())
             self.face = None if self.arrives else np.unravel_index(gaps.argmin(), gaps.shape)
-            self.kind = (
-                Ending.FINAL
-                if problem.horizon and self.face == (1, domain.size - 1)
-                else Ending.EXIT
-            )
+            timed = problem.horizon and self.face == (1, domain.size - 1)
+            self.kind = Ending.FINAL if timed else Ending.EXIT
 
     def solve(self, count: int, dt: float | None = None) -> bool:
         """On about this many intervals. Returns whether the constraints were met."""
@@ -87,16 +80,13 @@ class Shooting:
         problem, (t, x, u, *_) = self.problem, self.route
         if problem.scales.form.closed or isinstance(problem.control_set, FiniteControls):
             return 0
-        multipliers = self._last.multipliers["lam_g0"].full()
-        weights = np.exp(-problem.discount_rate * t[1:])
-        costates = (
-            multipliers.reshape(len(u), -1)[:, : x.shape[1]] * self._stake / problem.domain.half
-        )
-        x, p = problem.domain.confine((x[:-1] + x[1:]) / 2), costates / weights[:, None]
-        best, own = (hamiltonian(problem, x, v, p, None) for v in (unconstrained(problem, x, p), u))
-        return float(
-            weights * np.diff(t) @ (best - own) / abs(self.policy.survey.top - self.route.value)
-        )
+        joins = self._last.multipliers["lam_g0"].full().reshape(len(u), -1)[:, : x.shape[1]]
+        weights = np.exp(-problem.discount_rate * t[1:]) / self._stake
+        costates = joins / problem.domain.half / weights[:, None]
+        x = problem.domain.confine((x[:-1] + x[1:]) / 2)
+        tried = unconstrained(problem, x, costates), u
+        best, own = (hamiltonian(problem, x, each, costates, None) for each in tried)
+        return float(weights * np.diff(t) @ (best - own))
 
     def finish(self, count: int, dt: float) -> Array | None:
         """The script of a fine solution, corrected until it is what the env will do."""

@@ -66,9 +66,10 @@ def test_it_has_the_agents_calls_and_a_run_repeats():
 def test_unrelated_states_cost_no_more_work_than_a_run(monkeypatch):
     calls, improved, mpc = [], Receding._improved, with_gain(lq(), 1).mpc()
     monkeypatch.setattr(Receding, "_improved", lambda *a: calls.append(a) or improved(*a))
+    monkeypatch.setattr(Receding, "_recalled", lambda *_: None)
     for x in np.resize([-0.9, 0.9], 100):
         assert mpc.control([x]) * x < 0
-    assert len(calls) <= 100
+    assert 32 <= len(calls) <= 100
 
 
 def test_noise_is_refused():
