@@ -208,7 +208,7 @@ class PredictiveController(GreedyController):
         return self._receding.act(x, dt)
 
     def sketch(self) -> Policy:
-        return self._agent.sketch()
+        return Policy(self.survey, self.value_function, self.stalling)
 
     def simulate(self, *arguments: Any, **keywords: Any) -> Trajectory:
         """As the agent's, from a fresh start, which leaves any run under way alone."""

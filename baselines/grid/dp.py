@@ -144,10 +144,8 @@ class GridDP(GreedyController):
     def _advise(self, lost: float) -> Advice:
         if not self.finished:
             return Advice("learn() again, which carries on where it stopped")
-        text = (
-            f"more sweeps will not help: V is within {self.error_bound:.2g} of this grid's solution"
-        )
-        return Advice("more nodes, a smaller box, or HJBPINN", text)
+        text = f"more sweeps will not help: V is within {self.error_bound:.2g} of this grid's own"
+        return Advice("more nodes, a smaller box, or HJBPINN", f"{text} solution")
 
     def _iterate(self, table: Table, limit: int, deadline: float, bar: ProgressBar) -> None:
         v = np.stack([self._values] * 2)

@@ -3,14 +3,16 @@
 import itertools
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ctrl_envs.common import Array
+from ctrl_envs.compiler import Untraceable
 from ctrl_envs.control import Policy
-from ctrl_envs.problem import FiniteControls
+from ctrl_envs.problem import FiniteControls, Problem
 from ctrl_envs.scoring import MAX_STEPS, Trajectory, coarse_step, lifespan
 
 from .evolution import evolve
@@ -20,6 +22,7 @@ from .mixtures import MAX_MIXED, with_choices
 from .routes import Route, follow, from_end, until_rest
 
 GUESSES = 4
+MAX_SIZE = 128  # coordinates of x and u, whose derivatives take memory as the square
 COARSE, FINE = 64, 256  # intervals
 HANDOVERS = np.geomspace(0.3, 0.001, 11)  # half-widths from its end, where a script may stop
 SWITCHING = 0.01  # of what is at stake: the least that mixtures of controls must promise
@@ -55,9 +58,7 @@ def plan(policy: Policy, start: Array, dt: float) -> Plan:
 
 def improve(policy: Policy, scouts: list[Route], dt: float, limit: int) -> Route:
     """The best real run near some routes from one start."""
-    problem, controls, best = policy.problem, policy.problem.control_set, scouts[0]
-    few = not isinstance(controls, FiniteControls) or len(controls.table) <= MAX_MIXED
-    search = _optimise if problem.traceable and few else _evolve
+    best, search = scouts[0], _optimise if _is_differentiable(policy.survey.plant) else _evolve
     runs = []
     for route, scripts in search(policy, scouts, dt):
         runs += follow(finisher(policy, route), best.x[0], scripts, dt, limit)
@@ -66,9 +67,21 @@ def improve(policy: Policy, scouts: list[Route], dt: float, limit: int) -> Route
     return max(runs, key=_value)
 
 
+def _is_differentiable(problem: Problem) -> bool:
+    """And small enough for IPOPT."""
+    from .programme import interval_of  # CasADi takes a moment to import
+
+    controls = problem.control_set
+    mixed = len(controls.table) if isinstance(controls, FiniteControls) else 0
+    if problem.traceable and mixed <= MAX_MIXED and problem.domain.size + controls.size <= MAX_SIZE:
+        with suppress(Untraceable):  # its tape may be too long
+            return bool(interval_of(problem))
+    return False
+
+
 def _optimise(policy: Policy, scouts: list[Route], dt: float) -> Found:
     """Some routes on a coarse mesh, and the best of those on a fine one."""
-    from .shooting import Shooting  # CasADi takes a moment to import
+    from .shooting import Shooting
 
     problem, some = policy.survey.plant, itertools.islice(guesses(policy, scouts), GUESSES)
     tries = [Shooting(policy, problem, guess) for guess in some]
@@ -81,6 +94,8 @@ def _optimise(policy: Policy, scouts: list[Route], dt: float) -> Found:
         return
     yield best.route, [script]
     if best.gain_by_switching() > SWITCHING and (choices := with_choices(problem)):
+        if not _is_differentiable(choices):
+            return
         mixed = Shooting(policy, choices, best.route)
         if (script := mixed.finish(FINE, dt)) is not None:
             # Its pulses have few sizes, which the problem's own controls can improve on.

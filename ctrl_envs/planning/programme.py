@@ -67,17 +67,23 @@ def programme(
     end, and any mixture's sum.
     """
     terms, n, count = _terms.setdefault(problem, {}), problem.domain.size, mesh.shape[1] - 1
-    if None not in terms:
-        terms[None] = _interval(problem)
+    interval = interval_of(problem)
     if ending not in terms:
         terms[ending] = _ending(problem, ending)
-    stride, k = terms[None].depends.shape[1] - n - 1, np.arange(count)[:, None]
+    stride, k = interval.depends.shape[1] - n - 1, np.arange(count)[:, None]
     unknowns = np.hstack([k * stride + np.arange(stride + n), 0 * k + count * stride + n])
     times = np.column_stack([np.full(count + 1, stake), *mesh])
     return Programme(
-        Copies(terms[None], unknowns, np.hstack([times[:-1], times[1:]])),
+        Copies(interval, unknowns, np.hstack([times[:-1], times[1:]])),
         Copies(terms[ending], unknowns[-1:, -n - 1 :], np.append(times[-1], tail)[None]),
     )
+
+
+def interval_of(problem: Problem) -> Term:
+    """It is traced once."""
+    if None not in (terms := _terms.setdefault(problem, {})):
+        terms[None] = _interval(problem)
+    return terms[None]
 
 
 def _timing(problem: Problem, s: Array, p: Array) -> tuple[Array, Array]:

@@ -96,7 +96,10 @@ class Shooting:
         if not self.solve(count, dt):
             return None
         for _ in range(PASSES):
-            corrections = corrections_for(self.smooth, self.box, self.route, dt)
+            try:
+                corrections = corrections_for(self.smooth, self.box, self.route, dt)
+            except ValueError:  # between nodes it leaves the box, where f need not make sense
+                break
             if all(np.all(abs(a - b) < STEADY) for a, b in zip(before, corrections, strict=True)):
                 break
             before, last = corrections, self._last
@@ -109,7 +112,7 @@ class Shooting:
         (term, unknowns, parameters), n = self._programme.copies[0], self.problem.domain.size
         jacobian = np.zeros((len(unknowns), *term.depends.shape))
         jacobian[:, term.depends] = term.jacobian(self._last.x[unknowns], parameters)
-        return -np.nan_to_num(jacobian[:, 1 : n + 1, : -n - 1])
+        return -np.nan_to_num(jacobian[:, 1 : n + 1, : -n - 1], posinf=0, neginf=0)
 
     def _attempt(self, guess: Array, corrections: Corrections, options: dict, **warm: Any) -> bool:
         domain, controls, (fixed, stretching) = self.problem.domain, self.controls, self._mesh

@@ -1,7 +1,7 @@
 """IPOPT for a sum of like terms, each of which has a few of the unknowns.
 
 All copies of a term and their derivatives are one batch for the compiler's machine. CasADi's own
-interpreter would take ten times as long as IPOPT does.
+interpreter would take several times as long as IPOPT does.
 """
 
 import itertools
@@ -16,6 +16,7 @@ from ctrl_envs.common.deadline import heed_deadline, postponing_interrupts
 from ctrl_envs.compiler import Program, gradient, pattern_of
 
 NUDGE = 1e-6  # of an unknown, to find the Hessian from exact gradients
+LEAN = {"print_time": False, "show_eval_warnings": False, "calc_lam_p": False, "no_nlp_grad": True}
 
 
 class Term:
@@ -48,7 +49,7 @@ class Term:
         i, j = np.nonzero(self.bends)
         moved, which = np.unique(i, return_inverse=True)
         step = np.where(y < 0.5, NUDGE, -NUDGE)  # away from any bound
-        points = y + step * np.vstack([np.eye(y.shape[1])[moved], 0 * y[0].clip(0, 0)])[:, None]
+        points = y + step * np.pad(np.eye(y.shape[1])[moved], [(0, 1), (0, 0)])[:, None]
         fixed = (np.tile(a, (len(points), 1)) for a in (p, weights))
         found = self._slopes(np.vstack(points), *fixed, strict=False).reshape(points.shape)
         return (found[which, :, j].T - found[-1][:, j]) / step[:, i]
@@ -80,11 +81,8 @@ class Programme:
             count, k = len(unknowns), len(term.depends) - 1
             own = np.pad(rows + np.arange(count * k).reshape(count, k), [(0, 0), (1, 0)])
             self._rows.append(own)
-            (i, j), (a, b), rows = (
-                np.nonzero(term.depends),
-                np.nonzero(term.bends),
-                rows + count * k,
-            )
+            (i, j), (a, b) = np.nonzero(term.depends), np.nonzero(term.bends)
+            rows += count * k
             places.append(np.stack([own[:, i].ravel(), unknowns[:, j].ravel()]))
             bends.append(np.stack([unknowns[:, a].ravel(), unknowns[:, b].ravel()]))
         self._into = np.concatenate([own.ravel() for own in self._rows])
@@ -98,30 +96,20 @@ class Programme:
     ) -> Solution:
         """`bounds` has the lows and highs of the unknowns, and those of the constraints."""
         heed_deadline()
-        jacobian, hessian, dense = (
-            self._jacobian.pattern,
-            self._hessian.pattern,
-            casadi.Sparsity.dense,
-        )
-        given, f, g = {"x": dense(len(x)), "p": dense(0)}, dense(1), dense(jacobian.size1())
-        with postponing_interrupts() as interrupted:
-            functions: dict[str, Any] = {
-                "nlp": (given, {"f": f, "g": g}, self._values),
-                "grad_f": (given, {"f": f, "by_x": given["x"]}, self._gradient),
-                "jac_g": (given, {"g": g, "by_x": jacobian}, self._constraints_jacobian),
-                "hess_lag": (given | {"f": f, "g": g}, {"by_x": hessian}, self._bends),
+        jacobian, hessian = self._jacobian.pattern, self._hessian.pattern
+        given = {"x": casadi.Sparsity.dense(len(x)), "p": casadi.Sparsity.dense(0)}
+        f, g = casadi.Sparsity.dense(1), casadi.Sparsity.dense(jacobian.size1())
+        limits = zip(("lbx", "ubx", "lbg", "ubg"), itertools.chain(*bounds), strict=True)
+        with postponing_interrupts() as stop:
+            nlp = _Callback("nlp", given, {"f": f, "g": g}, self._values, stop)
+            derivatives: dict[str, Any] = {
+                "grad_f": (given, {"f": f, "by_x": given["x"]}, self._gradient, stop),
+                "jac_g": (given, {"g": g, "by_x": jacobian}, self._constraints_jacobian, stop),
+                "hess_lag": (given | {"f": f, "g": g}, {"by_x": hessian}, self._bends, stop),
             }
-            calls: Any = {
-                name: _Callback(name, *parts, interrupted) for name, parts in functions.items()
-            }
-            quiet = {"print_time": False, "show_eval_warnings": False, "ipopt": options}
-            lean = {"calc_lam_p": False, "no_nlp_grad": True}
-            self.solver = casadi.nlpsol(
-                "plan", "ipopt", nlp := calls.pop("nlp"), calls | quiet | lean
-            )
-            limits = zip(("lbx", "ubx", "lbg", "ubg"), itertools.chain(*bounds), strict=True)
-            found = self.solver(x0=x, **dict(limits), **multipliers)
-            del nlp  # which Python must hold for as long as CasADi calls it
+            calls: Any = {name: _Callback(name, *parts) for name, parts in derivatives.items()}
+            solver = casadi.nlpsol("plan", "ipopt", nlp, calls | LEAN | {"ipopt": options})
+            found = solver(x0=x, **dict(limits), **multipliers)
         x = found["x"].full().ravel()
         (cost,), constraints = self._values(x)
         return Solution(x, cost, constraints, {f"{k}0": found[k] for k in ("lam_x", "lam_g")})
@@ -138,9 +126,9 @@ class Programme:
         return self._last[1]
 
     def _gradient(self, x: Array, _: Array) -> tuple[Any, Array]:
-        return 0, np.bincount(
-            self._places[1, self._of_cost], self._slopes(x)[self._of_cost], len(x)
-        )
+        """CasADi has room for the value too, here and below, but IPOPT never reads it."""
+        columns, slopes = self._places[1, self._of_cost], self._slopes(x)[self._of_cost]
+        return 0, np.bincount(columns, slopes, len(x))
 
     def _constraints_jacobian(self, x: Array, _: Array) -> tuple[Any, Array]:
         return 0, self._jacobian.entries(self._slopes(x)[~self._of_cost])

@@ -84,14 +84,15 @@ def steer(
 ) -> Lifetimes:
     """Run from each state in the env's own steps. See `lifetimes` for `limit` and `steady`.
 
-    Runs that have the same number in `lots` meet the same noise, which is drawn from `rng`. They
-    take place in `plant`, if that is not the policy's own.
+    Runs that have the same number in `lots` meet the same noise, which is drawn from `rng`, as is
+    that of any viscosity. They take place in `plant`, if that is not the policy's own.
     """
     survey, problem, zeros = policy.survey, plant or policy.survey.plant, np.zeros(x.shape)
     idle = np.zeros((len(x), problem.control_set.size))
     table, first, length, stride = scripts or Scripts.holding(idle, np.zeros(len(x), int))
     lens, lots = lens or Lens(zeros, zeros, zeros), np.arange(len(x)) if lots is None else lots
-    sources = problem.noises, x.shape[1] * bool(policy.viscosity)
+    viscosity = policy.viscosity if rng else 0.0
+    sources = problem.noises, x.shape[1] * bool(viscosity)
     signature, far, kinds = policy.signature, dt > survey.longest_hold, int(lots.max()) + 1
     patience = 0 if survey.problem.scales.form.closed and not far else PATIENCE
 
@@ -104,7 +105,7 @@ def steer(
         if orders.scripted.all() and not any(sources):
             runs = play(problem, y, u, dt, steps.start * dt)
         else:
-            how = problem, rows_of(lens, rows), dt, far, policy.viscosity, signature
+            how = problem, rows_of(lens, rows), dt, far, viscosity, signature
             quick = signature is not None and len(rows) <= FEW and steps.stop > patience
             runs, u = scan(_steered, policy, (Runs.beginning(y), u[0]), orders, *how, traced=quick)
         if watch:
@@ -113,9 +114,7 @@ def steer(
 
     # A longer look than one step of training sees a run at rest through any quick switching.
     window = int(np.clip(2 * survey.h / dt, WINDOW, LONGEST_WINDOW))
-    return lifetimes(
-        problem, stretch, x, dt, limit, window, SETTLED * (not policy.viscosity), steady
-    )
+    return lifetimes(problem, stretch, x, dt, limit, window, SETTLED * (not viscosity), steady)
 
 
 def play(problem: Problem, x: Array, u: Array, dt: float, t: float = 0) -> Runs:

@@ -1,7 +1,7 @@
 """From a caller's arguments to a report."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -47,23 +47,11 @@ def check(
     if reference is not None:
         theirs = problem.sign * _values(reference, evidence.x)
         findings.append(judge.value("reference", theirs, "it"))
-    findings += [
-        *judge.target(),
-        *judge.walls(),
-        *judge.chatter(*runs),
-        *[judge.noise()] * evidence.noisy,
-    ]
-    failed = any(finding.ok is False for finding in findings)
-    notes = {
-        "training": failed and judge.advice.stalled,
-        "viscosity": policy.viscosity
-        and f"ε is fixed at {policy.viscosity:g}, so the runs meet that noise too",
-        "discount": (rho := survey.plant.discount_rate) != problem.discount_rate
-        and f"waiting is free, so the rate {rho:.3g} was used to make it finish",
-        "interval": dt != problem.dt
-        and f"runs at the problem's own dt, {problem.dt:g}, could take over {MAX_STEPS} steps",
-    }
-    findings += [Finding(name, None, str(text)) for name, text in notes.items() if text]
+    findings += [*judge.target(), *judge.walls(), *judge.chatter(*runs)]
+    findings += [judge.noise()] if evidence.noisy else []
+    if judge.advice.stalled and any(finding.ok is False for finding in findings):
+        findings.append(Finding("training", None, judge.advice.stalled))
+    findings += _conditions(policy, dt)
     given = evidence.x if starts is None else starts
     rows = np.unique(np.vstack([given, evidence.x]), axis=0, return_inverse=True)[1][: len(given)]
     earned = evidence.values, evidence.own.returns, evidence.best.returns
@@ -86,9 +74,8 @@ def _gather(policy: Policy, starts: Array | None, dt: float, tolerance: float) -
             x = np.vstack([x, drawn[:count]])
         return Evidence(policy, np.unique(x, axis=0), usual, dt, tolerance, contested)
 
-    promised = stakes_of(
-        survey, policy.value_at(usual), np.zeros(len(usual)), np.arange(len(usual))
-    )
+    rows = np.arange(len(usual))
+    promised = stakes_of(survey, policy.value_at(usual), 0 * rows, rows)
     if (excess := excess_over_v(policy, rng)) <= PROVEN * tolerance * promised.each.min():
         evidence = runs(PROVEN_STARTS, contested=False)
         gaps = abs(evidence.values - evidence.own.returns) - 2 * evidence.own_luck + excess
@@ -98,6 +85,18 @@ def _gather(policy: Policy, starts: Array | None, dt: float, tolerance: float) -
     evidence = runs(SLOW_STARTS if not policy.greedy else FEW_STARTS if noisy else STARTS, True)
     evidence.plan_from_suspects(PLANS if starts is None else MORE_PLANS, starts is not None)
     return evidence
+
+
+def _conditions(policy: Policy, dt: float) -> Iterator[Finding]:
+    """Notes on how the runs differ from the env's."""
+    if epsilon := policy.viscosity:
+        yield Finding("viscosity", None, f"ε is fixed at {epsilon:g}, so runs meet that noise too")
+    if (rho := policy.survey.plant.discount_rate) != policy.problem.discount_rate:
+        text = f"waiting is free, so the rate {rho:.3g} was used to make it finish"
+        yield Finding("discount", None, text)
+    if dt != (own := policy.problem.dt):
+        text = f"runs at the problem's own dt, {own:g}, could take over {MAX_STEPS} steps"
+        yield Finding("interval", None, text)
 
 
 def _values(reference: Any, x: Array) -> Array:

@@ -31,11 +31,8 @@ class Judge:
     """
 
     def __init__(self, evidence: Evidence, advise: Callable[[float], Advice]) -> None:
-        self.evidence, self.problem, self.limit = (
-            evidence,
-            evidence.policy.problem,
-            evidence.tolerance,
-        )
+        self.evidence, self.limit = evidence, evidence.tolerance
+        self.problem = evidence.policy.problem
         own, best, doomed, losses = evidence.own, evidence.best, evidence.doomed, evidence.losses
         pushing = np.flatnonzero(~doomed & (own.penalties > PUSH * evidence.stakes.each))
         # Where doom begins V jumps, and the least error decides.
@@ -58,10 +55,9 @@ class Judge:
             text += f"The controller {verb} {own} from {self._at(i)}; {rival} {verb} {best}"
         else:
             text += "Nothing better was found"
-        planning = (
-            "" if evidence.noisy else ". Or act by plan()" + " or mpc()" * evidence.policy.greedy
-        )
-        return self._verdict("policy", losses.max() <= self.limit, text, planning)
+        planning = ". Or act by plan()" + " or mpc()" * evidence.policy.greedy
+        ok = losses.max() <= self.limit
+        return self._verdict("policy", ok, text, "" if evidence.noisy else planning)
 
     def value(self, name: str, truth: Array, what: str, luck: Array | float = 0) -> Finding:
         errors, limit = self.evidence.errors(truth, luck)[self.judged], self.limit
@@ -71,7 +67,7 @@ class Judge:
         text += f"from nine starts in ten (limit {3 * limit:.1%})"
         if not (ok := mean <= limit and tail <= 3 * limit):
             ours, theirs = _apart(
-                *(self.problem.sign * v[i] for v in (self.evidence.values, truth))
+                *self.problem.sign * np.array([self.evidence.values[i], truth[i]])
             )
             text += f". At {self._at(i)} it is {ours}, against {theirs}"
         return self._verdict(name, ok, text)
@@ -89,10 +85,8 @@ class Judge:
             text += f"A better one reaches it from {self._at(costly[0])}"
             yield self._verdict("target", False, text)
         else:
-            text = (
-                f"it is missed by {len(missed)} of the runs, such as from {self._at(missed[0])}, "
-            )
-            yield Finding("target", None, f"{text}but none was found that gains by doing so")
+            text = f"it is missed by {len(missed)} of the runs, such as from {self._at(missed[0])}"
+            yield Finding("target", None, f"{text}, but nothing was found that gains by arriving")
 
     def walls(self) -> Iterator[Finding]:
         evidence, domain = self.evidence, self.problem.domain
@@ -104,20 +98,15 @@ class Judge:
             yield self._verdict("constraints", not len(rows), text)
         if len(doomed := np.flatnonzero(evidence.doomed)):
             mildest = doomed[evidence.best.penalties[doomed].argsort()[:3]]
-            text = (
-                f"{len(doomed)} of the starts cannot stay inside under any control tried, such as "
-            )
-            text += ", ".join(map(self._at, mildest))
-            yield Finding(
-                "doomed", None, f"{text}. V there is rough, and includes the wall's penalty"
-            )
+            text = f"{len(doomed)} of the starts cannot stay inside under any control tried, "
+            text += f"such as {', '.join(map(self._at, mildest))}. "
+            yield Finding("doomed", None, f"{text}V there is rough, and includes the penalty")
         if faces := self._faces(domain.walls & ~domain.open, evidence.own.extent, self.judged):
             yield Finding("walls", None, f"the wall binds at {faces}, so the answer depends on it")
         if domain.open.any():
             faces = self._faces(domain.open, evidence.own.extent, slice(None))
-            faces = faces or self._faces(
-                domain.open, evidence.best.extent, evidence.losses > self.limit
-            )
+            losing = evidence.losses > self.limit
+            faces = faces or self._faces(domain.open, evidence.best.extent, losing)
             text = f"runs reach its end at {faces}, so it bends the answer. Try a wider Interval"
             yield Finding("padding", not faces, text if faces else "no run reaches its end")
 
@@ -136,12 +125,10 @@ class Judge:
     def noise(self) -> Finding:
         """It is slight if ∇V is right, since that cancels it."""
         evidence, limit = self.evidence, 3 * self.limit
-        luck = np.maximum(evidence.own_luck, evidence.lead_luck) / evidence.scale
+        luck = (np.maximum(evidence.own_luck, evidence.lead_luck) / evidence.scale).mean()
         text = f"each return is a mean, and rivals meet the same noise. {LUCK} standard errors are "
-        text += (
-            f"allowed for, which is {_share(luck.mean())} of what is at stake (limit {limit:.1%})"
-        )
-        return self._verdict("noise", luck.mean() <= limit, text)
+        text += f"allowed for, which is {_share(luck)} of what is at stake (limit {limit:.1%})"
+        return self._verdict("noise", luck <= limit, text)
 
     def _verdict(self, name: str, ok: np.bool_ | bool, text: str, more: str = "") -> Finding:
         return Finding(name, bool(ok), text if ok else f"{text}. Try {self.advice.remedy}{more}")

@@ -40,10 +40,8 @@ LARGER = "Quadrotor-CT-v0", DOUBLE, "PlanarQuadrotor-CT-v0"
 
 
 def trained(task: str, seed: int, folder: str | None) -> HJBPINN:
-    env, path = (
-        FIELD[task]().problem if task in FIELD else task,
-        Path(f"{folder}/{task}, {seed}.zip"),
-    )
+    env = FIELD[task]().problem if task in FIELD else task
+    path = Path(f"{folder}/{task}, {seed}.zip")
     if folder and path.exists():
         return HJBPINN.load(path, env)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):

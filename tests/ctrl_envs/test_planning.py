@@ -14,6 +14,7 @@ from scipy import special
 
 from baselines import GridDP
 from ctrl_envs import Angle, Choices, ControlEnv, GreedyController, Interval
+from ctrl_envs.compiler import Untraceable
 from ctrl_envs.planning.terms import Term
 from experiments.accuracy.field.jobs import real_runs
 from experiments.problems.field import FIELD
@@ -92,6 +93,28 @@ def test_each_set_point_has_its_own_rest():
     case = FIELD["10 set-points"]()
     plans = [clueless(case.problem).plan(x).value for x in case.starts[1:3]]
     assert plans == pytest.approx([*case.best.values()][1:3], rel=1e-3)
+
+
+def test_a_fixed_viscosity_is_no_part_of_a_plan():
+    agent = clueless(lq())
+    agent.viscosity = 0.1
+    assert agent.plan([1]).value == pytest.approx(lq_gain(), rel=1e-3)
+
+
+def test_functions_need_make_sense_only_inside_the_box():
+    """It drains its stock to the wall, where the root's slope is infinite."""
+    problem = line(dynamics=lambda x, u: u - np.sqrt(x), reward=lambda x, u: -x - 0.1 * u * u)
+    agent = GridDP(problem, 41).learn()
+    assert agent.plan([0.5]).value >= real_runs(agent, np.array([[0.5]]))[0] - 1e-4
+
+
+def test_a_tape_that_is_too_long_is_searched_by_rollouts(monkeypatch):
+    def refuse(problem):
+        raise Untraceable("too long")
+
+    monkeypatch.setattr("ctrl_envs.planning.programme._interval", refuse)
+    agent = GreedyController(lq(dt=0.1), lambda x: (-0.6 * x[:, 0] ** 2, -1.2 * x))
+    assert agent.plan([1]).value == pytest.approx(lq_gain(), rel=5e-3)
 
 
 def test_ctrl_c_stops_the_optimiser(monkeypatch):
