@@ -42,7 +42,8 @@ def test_a_row_has_the_worst_start():
 
 def test_false_verdicts_are_counted():
     rows = [[1, 0.06, 0], [0, 0.06, 0], [0, 0.005, -0.005], [0, 0.005, -0.02], [1, 0.02, 0]]
-    assert [*verdicts.row("9", "ours", rows).values()][2:] == ["5", "2", "2", "1", "1", "1", "6.0%"]
+    found = verdicts.row("9 reactor", "ours", [rows])
+    assert [*found.values()][2:] == ["5", "2", "2", "1", "1", "1", "6.0%", "2.0%"]
 
 
 def test_each_stage_is_judged_and_can_be_kept(tmp_path):

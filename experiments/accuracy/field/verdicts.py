@@ -44,7 +44,7 @@ def stages(name: str, solver: str, seed: int, folder: str | None) -> Iterator[An
 
 
 def judge(name: str, solver: str, seed: int, folder: str | None) -> dict[str, list]:
-    """For each stage and start: the verdict, the run's excess and V's."""
+    """For each stage and start: the verdict, the run's excess and V's. The last stage is last."""
     case, rows = FIELD[name](), []
     starts = case.starts
     for agent in stages(name, solver, seed, folder):
@@ -54,15 +54,22 @@ def judge(name: str, solver: str, seed: int, folder: str | None) -> dict[str, li
     return {"rows": np.array(rows, float).tolist()}
 
 
-def row(name: str, solver: str, rows: Sequence[Sequence[float]]) -> dict[str, str]:
-    ok, excess, error = np.transpose(rows)
+def row(name: str, solver: str, jobs: Sequence[list]) -> dict[str, str]:
+    """From the rows of each job."""
+    ok, excess, error = np.concatenate(jobs).T
     passed, wrong, right = ok > 0, excess > WRONG, np.maximum(excess, abs(error)) <= RIGHT
     counts = {"verdicts": len(ok), "passes": passed.sum(), "wrong runs": wrong.sum()}
     counts |= {"false passes": (passed & wrong).sum(), "right runs": right.sum()}
     counts |= {"false fails": (right & ~passed).sum()}
     worst = f"{excess[passed].max():z.1%}" if passed.any() else ""
     cells = {title: str(count) for title, count in counts.items()}
-    return {"case": name, "solver": solver, **cells, "worst run passed": worst}
+    cells |= {"worst run passed": worst, "worst run, trained": ""}
+    if name in FIELD:
+        listed = np.count_nonzero([*FIELD[name]().best.values()])
+        cells["worst run, trained"] = (
+            f"{max(run[1] for rows in jobs for run in rows[-listed:]):z,.1%}"
+        )
+    return {"case": name, "solver": solver, **cells}
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -81,9 +88,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     jobs = [Job("experiments.accuracy.field.verdicts:judge", call) for call in calls]
     found: dict[tuple[str, str], list] = {(name, s): [] for name in FIELD for s in STAGES}
     for call, result in zip(calls, results_of(jobs, options), strict=True):
-        found[call["name"], call["solver"]] += result["rows"]
-    table = [row(*key, rows) for key, rows in found.items() if rows]
-    table.append(total := row("all", "both", [each for rows in found.values() for each in rows]))
+        found[call["name"], call["solver"]].append(result["rows"])
+    table = [row(*key, each) for key, each in found.items() if each]
+    table.append(total := row("all", "both", [rows for each in found.values() for rows in each]))
     write_table(options.out / "verdicts.md", table, CAPTION)
     if total["false passes"] != "0" or total["false fails"] != "0":
         sys.exit("some verdicts are false")
