@@ -19,6 +19,12 @@ def seed(request):
     return request.param
 
 
+@pytest.fixture
+def unchecked(monkeypatch):
+    """For a test of something else, which need not wait for the check that ends `learn`."""
+    monkeypatch.setattr("pinn_agent.HJBPINN.converged", property(lambda agent: agent.finished))
+
+
 @functools.cache
 def trained_pendulum(seed):
     from pinn_agent import HJBPINN

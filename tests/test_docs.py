@@ -50,7 +50,7 @@ def briefly(monkeypatch):
     ],
     ids=lambda page: page.name,
 )
-def test_examples_run(page):
+def test_examples_run(page, unchecked):
     run(page)
 
 

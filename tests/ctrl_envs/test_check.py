@@ -64,7 +64,14 @@ def test_a_trap_that_earns_what_it_promises_is_caught_by_a_detour():
 
 
 @pytest.mark.parametrize(
-    "name", ["two_exits", "binding_wall", "ring", "weak_control", "rocket_car"]
+    "name",
+    [
+        "two_exits",
+        "binding_wall",
+        "ring",
+        "weak_control",
+        pytest.param("rocket_car", marks=pytest.mark.accept),
+    ],
 )
 def test_an_untrained_agent_fails(name):
     problem = CASES[name]().problem

@@ -46,6 +46,7 @@ def test_false_verdicts_are_counted():
     assert [*found.values()][2:] == ["5", "2", "2", "1", "1", "1", "6.0%", "2.0%"]
 
 
+@pytest.mark.accept
 def test_each_stage_is_judged_and_can_be_kept(tmp_path):
     (ok, excess, _), *_ = rows = verdicts.judge("13 Jennings", "GridDP", 0, str(tmp_path))["rows"]
     assert (ok, excess > 0.05, rows[-1][0]) == (False, True, True)

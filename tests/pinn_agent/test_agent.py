@@ -25,6 +25,8 @@ from pinn_agent import HJBPINN, Tuning
 from pinn_agent.training import Schedule, Stage
 from tests.support import lq, lq_gain
 
+pytestmark = pytest.mark.usefixtures("unchecked")
+
 PENDULUM = "Pendulum-CT-v0"
 ROUND, CHECK_EVERY = Tuning.walks * Tuning.batches, Tuning.check_every
 FIRST_CHECK = CHECK_EVERY * ROUND

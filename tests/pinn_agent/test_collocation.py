@@ -22,6 +22,8 @@ from pinn_agent.pointwise.residual import boundary
 from tests.pinn_agent import reference
 from tests.support import line
 
+pytestmark = pytest.mark.usefixtures("unchecked")
+
 PENDULUM = "Pendulum-CT-v0"
 
 

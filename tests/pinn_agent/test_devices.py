@@ -16,6 +16,8 @@ from pinn_agent.networks import bodies
 from tests.pinn_agent.test_agent import PENDULUM, ROUND, STATES, coarse, small
 from tests.support import line
 
+pytestmark = pytest.mark.usefixtures("unchecked")
+
 QUADROTOR, FEW = "PlanarQuadrotor-CT-v0", Tuning(crowd=1)
 WAITS = {"item", "numpy", "tolist", "cpu", "nonzero", "__array__", "__bool__", "__float__"}
 

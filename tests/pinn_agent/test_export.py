@@ -19,6 +19,8 @@ from pinn_agent import HJBPINN
 from pinn_agent.cli import main
 from tests.support import line, lq
 
+pytestmark = pytest.mark.usefixtures("unchecked")
+
 
 def session_of(path):
     options = onnxruntime.SessionOptions()

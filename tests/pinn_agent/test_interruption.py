@@ -57,8 +57,7 @@ def brief(method):
 
 
 @pytest.mark.parametrize(("method", "points"), [("integral", 300), ("collocation", 100)])
-def test_ctrl_c_at_any_line_changes_nothing(method, points, tmp_path, monkeypatch):
-    monkeypatch.setattr(HJBPINN, "converged", HJBPINN.finished)  # a check is no part of training
+def test_ctrl_c_at_any_line_changes_nothing(method, points, tmp_path, unchecked):
     unbroken, rng, interrupts = brief(method), np.random.default_rng(0), 0
     with (counter := Interrupter(10**9)):
         unbroken.learn()

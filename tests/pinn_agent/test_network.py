@@ -16,6 +16,8 @@ from pinn_agent.training.optimisers import Adam, Soap
 from tests.pinn_agent.reference import PlainNetwork, derivatives
 from tests.support import line
 
+pytestmark = pytest.mark.usefixtures("unchecked")
+
 seeds = st.integers(0, 10**6)
 AXES = [Interval(0, 10), Angle(), Interval(-0.5, 0), Angle()]
 SURVEY = Survey(line(states=AXES, controls=[Interval(-1, 1)] * 4))

@@ -16,6 +16,8 @@ from pinn_agent import (
 )
 from tests.support import line
 
+pytestmark = pytest.mark.usefixtures("unchecked")
+
 METHODS = [{"method": "integral"}, {"method": "collocation", "samples": 300, "iterations": 6}]
 
 

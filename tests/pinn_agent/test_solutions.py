@@ -78,7 +78,7 @@ def test_the_network_alone_finds_the_constant_that_noise_adds(seed):
     assert case.error(solved(case, seed).value) < 0.01
 
 
-def test_algorithm_1_accounts_for_noise(seed):
+def test_algorithm_1_accounts_for_noise(seed, unchecked):
     case = noisy_lqr(1)
     settings = {"iterations": 15, "epsilon": 0, "width": 32, "learning_rate": 2e-3}
     agent = HJBPINN(case.problem, method="collocation", seed=seed, **settings).learn()
@@ -158,7 +158,8 @@ def test_saving_under_a_borrowing_limit(seed):
     assert "the wall binds at x[0] = 0" in str(agent.check(starts=[3, 6]))
 
 
-def test_the_rocket_car_is_nearly_as_quick_as_it_can_be(seed):
+@SLOW
+def test_the_rocket_car_is_nearly_as_quick_as_it_can_be(seed, unchecked):
     assert_nearly_quickest(HJBPINN("RocketCar-CT-v0", seed=seed).learn())
 
 
@@ -204,7 +205,7 @@ def test_the_pendulum_swings_up_from_rest(pendulum, start):
     assert abs(pendulum.simulate(start, dt=0.005).x[-1, 0]) < 0.2
 
 
-def test_the_cartpole_never_falls(seed):
+def test_the_cartpole_never_falls(seed, unchecked):
     assert evaluate(HJBPINN("CartPole-CT-v0", seed=seed).learn(), "CartPole-CT-v0").score == 5000
 
 
