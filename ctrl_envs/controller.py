@@ -207,9 +207,6 @@ class PredictiveController(GreedyController):
     def act(self, x: Array, dt: Any, far: bool | None = None) -> Array:
         return self._receding.act(x, dt)
 
-    def sketch(self) -> Policy:
-        return Policy(self.survey, self.value_function, self.stalling)
-
     def simulate(self, *arguments: Any, **keywords: Any) -> Trajectory:
         """As the agent's, from a fresh start, which leaves any run under way alone."""
         return GreedyController.simulate(self._agent.mpc(), *arguments, **keywords)

@@ -17,7 +17,6 @@ from ctrl_envs import GreedyController
 from ctrl_envs.common import Array, finite_array, positive, whole
 from ctrl_envs.common.deadline import ceilings
 from ctrl_envs.common.progress import ProgressBar
-from ctrl_envs.control import Policy
 from ctrl_envs.envs import ProblemLike, as_env, as_problem
 from ctrl_envs.files import File, describe, intact, loader, read_agent, write_archive
 from ctrl_envs.verdict import Advice
@@ -134,9 +133,6 @@ class GridDP(GreedyController):
         if self.scheme.smooth:  # then differences give ∇V better than interpolation gives V
             return super().act(x, dt, far)
         return self.scheme.policy(self._values, x, dt)
-
-    def sketch(self) -> Policy:
-        return Policy(self.survey, self.value_function, self.stalling)
 
     def _version(self) -> Any:
         return self.sweeps, self.finished

@@ -132,7 +132,9 @@ class Policy:
 
     def sketch(self) -> Policy:
         """One that acts much as this does, and for less work if this does more than follow V."""
-        return self
+        if type(self).act is Policy.act:  # and it keeps its programs
+            return self
+        return Policy(self.survey, self.value_function, self.stalling)
 
     def act(self, x: Array, dt: Any, far: bool | None = None) -> Array:
         """The controls to hold for a time dt. If that is a symbol, `far` says if it is long."""

@@ -16,7 +16,7 @@ IPOPT = {
     "print_level": 0,
     "sb": "yes",
     "tol": 1e-7,
-    "constr_viol_tol": 1e-10,  # the real run is open loop, and may be unstable
+    "constr_viol_tol": 1e-10,  # the real run may be unstable, with its controls at their limits
     "max_iter": 150,
     "mu_init": 1e-4,  # the default barrier would push the guess off its route
     "bound_push": 1e-3,

@@ -15,8 +15,9 @@ from .lifetime import HORIZON, lifetimes
 from .rollout import Runs, rollout
 
 STARTS, STEPS = 64, 500
-TOLERANCE = 0.03  # on the mean gap from V to the returns, as a share of V's range
-PUSH = 0.01  # the least penalty, in the same terms, that counts as pushing through a wall
+PUSH = (
+    0.01  # the least penalty, as a share of what is at stake, that counts as pushing through a wall
+)
 
 
 class Validation(NamedTuple):
@@ -50,10 +51,10 @@ def shortfalls(gaps: Array, penalties: Array, span: float) -> Array:
     return shares
 
 
-def value_range(returns: Array, penalties: Array, spread: float, least: float) -> float:
-    """Over the runs that are not doomed."""
+def value_range(returns: Array, penalties: Array, spread: float) -> float:
+    """Over the runs that are not doomed, and at least `spread`."""
     safe = returns[penalties < PUSH * spread]
-    return max(float(np.ptp(safe)) if len(safe) else 0, least)
+    return max(float(np.ptp(safe)) if len(safe) else 0, spread)
 
 
 def borderline(doomed: Array) -> int:
@@ -87,7 +88,7 @@ def validate(
     known &= not problem.horizon and not problem.diffusion and not any(problem.scales.payouts)
     perfect = known and returns.mean() >= survey.top - 1000 * survey.rounding
     errors = value(x)[0] - returns if value else 0 * returns
-    gaps = shortfalls(errors, penalties, value_range(returns, penalties, spread, spread))
+    gaps = shortfalls(errors, penalties, value_range(returns, penalties, spread))
     return Validation(returns, penalties, bool(perfect), errors, float(gaps.mean()))
 
 
