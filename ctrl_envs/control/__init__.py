@@ -2,4 +2,4 @@
 
 from .greedy import Policy, greedy
 from .hamiltonian import Stalling, hamiltonian, unconstrained
-from .jet import Jet, ValueFunction, curvature_stencil, jet_of
+from .jet import Jet, ValueFunction, concave, curvature_stencil, jet_of

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ctrl_envs.common import Array
 from ctrl_envs.compiler import fused
 from ctrl_envs.problem import Problem, Stencil
@@ -33,3 +35,9 @@ def jet_of(problem: Problem, value: ValueFunction, x: Array, curved: bool = Fals
 @fused
 def curvature_stencil(problem: Problem, x: Array) -> Stencil:
     return problem.domain.stencil(x, STEP, central=True)
+
+
+def concave(hessian: Array) -> Array:
+    """With no way that bends up. An optimiser would seek out such errors in a learned V."""
+    bends, ways = np.linalg.eigh((hessian + hessian.T) / 2)
+    return ways * bends.clip(max=0) @ ways.T

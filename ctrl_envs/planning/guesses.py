@@ -27,15 +27,19 @@ def scouting_limit(problem: Problem, h: float) -> int:
     return max(SCOUTING, math.ceil((problem.horizon or 0) / h))
 
 
-def scout(policy: Policy, start: Array, dt: float) -> list[Route]:
-    """The controller's run, and runs that first hold one or two other controls. Best first."""
+def scout(policy: Policy, start: Array, dt: float, *more: Array) -> list[Route]:
+    """The controller's run, and runs that first hold one or two other controls. Best first.
+
+    So do any `more` scripts, which have a control for each `coarse_step`.
+    """
     controls, rng = policy.problem.control_set, np.random.default_rng(0)
     h = coarse_step(policy.survey, dt)
     corners = np.where(rng.random((DETOURS, 2, controls.size)) < 0.5, controls.low, controls.high)
     times = SHORTEST * (LONGEST / SHORTEST) ** rng.random((DETOURS, 2)) / policy.survey.speed
     times[::2, 1] = 0
     scripts = [u.repeat(np.ceil(t / h).astype(int), 0) for u, t in zip(corners, times, strict=True)]
-    routes = follow(policy, start, [corners[0, :0], *scripts], h, scouting_limit(policy.problem, h))
+    scripts = [corners[0, :0], *scripts, *more]
+    routes = follow(policy, start, scripts, h, scouting_limit(policy.problem, h))
     return sorted(routes, key=lambda route: -route.value)
 
 
@@ -45,7 +49,7 @@ def guesses(policy: Policy, scouts: list[Route]) -> Iterator[Route]:
     times = np.linspace(0, max(until_rest(policy, scout).t[-1] for scout in scouts[:4]), 32)
     goals = survey.peaks if survey.plant.target else survey.rests
     for scout in scouts:
-        route = scout._replace(x=np.where(domain.periodic, np.unwrap(scout.x, axis=0), scout.x))
+        route = scout.unwrapped(domain)
         path = route.states_at(times) / domain.half
         if route.t[-1] and all(abs(path - other).max() > DISTINCT for other in seen):
             if misses := len(goals) and not _is_content(survey, route):

@@ -8,6 +8,7 @@ import numpy as np
 
 from ctrl_envs.common import Array
 from ctrl_envs.control import Policy
+from ctrl_envs.problem import Domain
 from ctrl_envs.scoring import Runs, Scripts, steer
 
 NEAR = 0.02  # half-widths from where a route comes to rest
@@ -31,6 +32,10 @@ class Route(NamedTuple):
     def script(self, dt: float) -> Array:
         """Its controls, one for each interval of dt."""
         return self.controls_at(dt * (np.arange(np.ceil(self.t[-1] / dt - 1e-9)) + 0.5))
+
+    def unwrapped(self, domain: Domain) -> Route:
+        """With no jumps in its angles."""
+        return self._replace(x=np.where(domain.periodic, np.unwrap(self.x, axis=0), self.x))
 
     def first(self, steps: int) -> Route:
         return Route(self.t[: steps + 1], self.x[: steps + 1], self.u[:steps], self.value, False)

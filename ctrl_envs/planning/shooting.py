@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ctrl_envs.common import Array
-from ctrl_envs.control import Policy, hamiltonian, jet_of, unconstrained
+from ctrl_envs.control import Policy, concave, hamiltonian, jet_of, unconstrained
 from ctrl_envs.problem import FiniteControls, Problem
 from ctrl_envs.scoring.lifetime import WINDOW
 
@@ -148,12 +148,11 @@ class Shooting:
 
 
 def _tail(steering: Policy, guess: Route) -> Array:
-    """A concave model of V where a guess stops. An optimiser would seek out V's own errors."""
+    """A concave model of V where a guess stops."""
     problem = steering.survey.plant
     x, half = problem.domain.confine(guess.x[1:][-WINDOW:]), problem.domain.half
     (v,), (p,), (hessian,), _ = jet_of(problem, steering.value_function, x[-1:], curved=True)
     if not isinstance(steering.value_function, Quadratic):
         # The level ranks the guesses, so it is what this one goes on to earn.
         v = problem.r(x, guess.u[-WINDOW:]).mean() / (problem.discount_rate or 1 / problem.duration)
-    bends, ways = np.linalg.eigh((hessian + hessian.T) / 2 * np.outer(half, half))
-    return np.hstack([v, p * half, (ways * bends.clip(max=0) @ ways.T).ravel()])
+    return np.hstack([v, p * half, concave(hessian * np.outer(half, half)).ravel()])

@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy.optimize import least_squares
 
 from baselines import GridDP
 from ctrl_envs import Angle, Choices, Interval, evaluate
-from ctrl_envs.planning import Receding
+from ctrl_envs.dynamics import step
+from ctrl_envs.planning import Receding, receding
+from ctrl_envs.planning.sweep import sweep
 from experiments.accuracy.field.jobs import real_runs
 from experiments.problems.field import FIELD
 from tests.ctrl_envs.test_check import with_gain
@@ -32,10 +35,11 @@ def test_from_hanging_the_pendulum_is_within_a_percent(pendulum):
 
 
 @pytest.mark.parametrize("controls", [Choices([-1, 0, 1]), Interval(-1, 1)])
-def test_it_stops_at_a_wall_that_v_ignores(controls):
+@pytest.mark.parametrize("x", [0.1, 0.3, 0.6])
+def test_it_stops_at_a_wall_that_v_ignores(controls, x):
     mpc = greedy_on(line(controls=[controls]), lambda x: x[:, 0] + 1).mpc()
-    result = evaluate(mpc, mpc.problem.replace(start=[(0.3, 0.3)], duration=2), 1)
-    assert result.returns == pytest.approx(2 - 0.7**2 / 2, rel=0.02)
+    result = evaluate(mpc, mpc.problem.replace(start=[(x, x)], duration=2), 1)
+    assert result.returns == pytest.approx(2 - (1 - x) ** 2 / 2, rel=0.005)
 
 
 def test_a_heading_reaches_the_target_across_its_seam():
@@ -58,18 +62,66 @@ def test_it_has_the_agents_calls_and_a_run_repeats():
     run = mpc.simulate([1], duration=1)
     assert_array_equal(mpc.simulate([1], duration=1).u, run.u)
     assert (report := mpc.check()).ok, report
-    assert not with_gain(lq(dt=0.05), 0).mpc().check().ok
+    assert not with_gain(lq(dt=0.05), -30).mpc().check().ok
     with pytest.raises(ValueError, match=r"NaN|finite"):
         mpc.control([np.nan])
 
 
-def test_unrelated_states_cost_no_more_work_than_a_run(monkeypatch):
-    calls, improved, mpc = [], Receding._improved, with_gain(lq(), 1).mpc()
-    monkeypatch.setattr(Receding, "_improved", lambda *a: calls.append(a) or improved(*a))
-    monkeypatch.setattr(Receding, "_recalled", lambda *_: None)
-    for x in np.resize([-0.9, 0.9], 100):
-        assert mpc.control([x]) * x < 0
-    assert 32 <= len(calls) <= 100
+def test_searches_are_rationed_and_one_that_was_put_off_is_made_up(monkeypatch):
+    monkeypatch.setattr(receding, "SEARCHES", 2)
+    monkeypatch.setattr(receding, "SAVING", 16)
+    calls, search, mpc = [], Receding._search, with_gain(lq(), 1).mpc()
+    monkeypatch.setattr(Receding, "_search", lambda *a: calls.append(a) or search(*a))
+    x = np.array([[-0.9], [-0.45], [0.45], [0.9]])
+    assert (mpc.control(x) * x < 0).all()
+    assert len(calls) == 2
+    for _ in range(20):
+        mpc.control(x)
+    assert len(calls) == 4
+
+
+def test_a_setback_begins_another_search(monkeypatch):
+    calls, search, mpc = [], Receding._search, with_gain(lq(), 1).mpc()
+    monkeypatch.setattr(Receding, "_search", lambda *a: calls.append(a) or search(*a))
+    for x, searches in (0.7, 1), (0.69, 1), (0.55, 1), (0.73, 2):
+        mpc.control([x])
+        assert len(calls) == searches
+
+
+def test_it_keeps_to_a_wall_between_the_ends_of_its_holds():
+    """The epidemic's best path runs along a wall, and a hold is 19 steps. V knows nothing."""
+    case = FIELD["5 epidemic, one start"]()
+    mpc = greedy_on(case.problem, lambda x: 0 * x[:, 0]).mpc()
+    run = mpc.simulate(case.starts[0], duration=150)
+    x, u = run.x, run.u
+    assert x[:, 1].max() > 0.98 * case.problem.domain.high[1]
+    assert step(case.problem, x[:-1], u[:-1], case.problem.dt).landing.penalty.sum() < 0.1
+
+
+def test_the_interval_may_change_within_a_run():
+    mpc, x = with_gain(lq(), 1).mpc(), np.array([0.5])
+    for dt in (0.01, 0.014, 0.007, 0.3, 0.01):
+        assert mpc.predict(x, dt=dt)[0] == pytest.approx(-lq_gain() * x, rel=0.2)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_sweep_solves_a_linear_quadratic_problem(seed):
+    rng, steps, n, m = np.random.default_rng(seed), 4, 3, 2
+    moves, roots = rng.normal(size=(steps, 1 + n, 1 + n + m)), rng.normal(size=(steps, 6, 6))
+    moves[:, 0], costs, tail = np.eye(6)[0], roots @ roots.mT, np.eye(1 + n)
+
+    def roots_of_cost(u, x):
+        for move, root, each in zip(moves, roots, u.reshape(steps, m), strict=True):
+            yield root.T @ (z := np.append(x, each))
+            x = move @ z
+        yield x
+
+    x = np.append(1, rng.normal(size=n))
+    best = least_squares(lambda u: np.hstack([*roots_of_cost(u, x)]), np.zeros(steps * m)).x
+    room, none = np.tile([-np.inf, np.inf], (steps, m, 1)), np.zeros((steps, 6))
+    assert sweep(moves, costs, tail, room, none)[0] @ x == pytest.approx(best[:m], abs=1e-4)
+    room[0, 0] = 50, 60
+    assert sweep(moves, costs, tail, room, none)[0, 0] @ x == 50
 
 
 def test_noise_is_refused():

@@ -1,0 +1,158 @@
+"""A short script with V at its end, improved by trying many changes to it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ctrl_envs.common import Array
+from ctrl_envs.compiler import scan
+from ctrl_envs.control import Policy
+from ctrl_envs.dynamics import step
+from ctrl_envs.problem import FiniteControls, Problem
+
+HOLDS, CHILDREN = 16, 64
+AHEAD = 0.75  # crossings of half the box. With no feedback, an unstable motion allows little more.
+SLIGHTEST = 0.005  # change, as a share of a control's range or of a hold
+STRETCH = 2.5  # the longest hold over the mean, which keeps a step accurate
+MOMENTA = np.array([0, 0.25, 0.5, 1, 2])
+TURNS = np.array([1, 2, 4])  # holds to move to the end, or a script might put its work off for ever
+
+
+class Progress(NamedTuple):
+    """Of a batch of runs."""
+
+    x: Array
+    earned: Array
+    left: Array  # the weight of what is still to come
+
+    @classmethod
+    def at(cls, x: Array, count: int) -> Progress:
+        return cls(x[None].repeat(count, 0), np.zeros(count), np.ones(count))
+
+
+def hold(problem: Problem, before: Progress, item: tuple[Array, Array]) -> Progress:
+    """After some controls are held for some times."""
+    (x, earned, left), move = before, step(problem, before.x, *item)
+    gain, leak = move.backup(problem.discount_rate)
+    reached = np.where(left[:, None] > 0, move.landing.x, x)
+    return Progress(reached, earned + left * gain, left * (1 - leak))
+
+
+class Script(NamedTuple):
+    """Controls, and the times for which they are held. Each array has a row for each hold.
+
+    Changing the times moves a switch by any amount, which finite controls need.
+    """
+
+    policy: Policy
+    rng: np.random.Generator
+    u: Array
+    h: Array
+    # The sum of the last generation's other good changes, to u and to the logarithm of h.
+    trend: tuple[Array, Array]
+    value: float
+    end: Array  # the state that it leads to
+
+    @classmethod
+    def begun(
+        cls,
+        policy: Policy,
+        x: Array,
+        dt: float,
+        generations: int,
+        rng: np.random.Generator,
+        further: float = 1,
+    ) -> Script:
+        """From the best of the greedy control and some that switch at random."""
+        problem, controls = policy.survey.plant, policy.problem.control_set
+        h = np.full(HOLDS, further * _usual_hold(policy, dt))
+        count = CHILDREN * (1 + generations // 4)
+        flips = (rng.random((HOLDS, count, controls.size)) < 1.5 / HOLDS).cumsum(0)
+        sides = (flips + rng.integers(2, size=flips.shape[1:])) % 2
+        u = np.where(sides, controls.low, controls.high)
+        u[:, 0] = policy.act(x[None], dt)
+        if generations:
+            y = x[None]
+            for k in range(HOLDS):
+                u[k, 1] = policy.act(y, h[k])
+                y = step(problem, y, u[k, 1:2], float(h[k])).landing.x
+        returns, ends = _outcomes(policy, x, u, h[:, None].repeat(count, 1), dt)
+        best = returns.argmax()
+        script = cls(policy, rng, u[:, best], h, (0 * u[:, 0], 0 * h), returns[best], ends[best])
+        for _ in range(generations):
+            script = script.improved(x, dt)
+        return script
+
+    def improved(self, x: Array, dt: float) -> Script:
+        """The best from x of it and its children."""
+        controls, (u, h) = self.policy.problem.control_set, self._children(dt)
+        returns, ends = _outcomes(self.policy, x, u, h, dt)
+        gains = (returns - returns[0] - self.policy.survey.rounding).clip(min=0)
+        best = gains.argmax()
+        gains[best], gains[-len(TURNS) :] = 0, 0
+        gains /= gains.max() + 1e-300
+        by_u, by_h = gains @ (u - u[:, :1]), (np.log(h / h[:, :1]) @ gains).clip(-1, 1)
+        chosen = u[:, best]
+        if isinstance(controls, FiniteControls):  # which a sum of changes has rounded
+            chosen, by_u = controls.table[controls.nearest(chosen)], 0 * by_u
+        return Script(*self[:2], chosen, h[:, best], (by_u, by_h), returns[best], ends[best])
+
+    def later(self, dt: float) -> Script:
+        """A hold that is used up gives way to a greedy one at the end, or else splits another."""
+        u, h = self.u, np.append(self.h[0] - dt, self.h[1:])
+        if h[0] >= dt / 2:
+            return self._replace(h=h)
+        u, h, usual = u[1:], np.append(h[0] + h[1], h[2:]), _usual_hold(self.policy, dt)
+        if (room := min(HOLDS * usual - h.sum(), STRETCH * usual)) > usual / 2:
+            u, h = np.vstack([u, self.policy.act(self.end[None], room)]), np.append(h, room)
+        else:
+            h[longest := h.argmax()] /= 2
+            u, h = np.insert(u, longest, u[longest], 0), np.insert(h, longest, h[longest])
+        return self._replace(u=u, h=h.clip(min=1e-3 * dt), trend=(0 * u, 0 * h))
+
+    def in_steps(self, dt: float) -> Array:
+        """Its controls, one for each interval of dt."""
+        ends = self.h.cumsum()
+        return self.u[np.searchsorted(ends, np.arange(dt / 2, ends[-1], dt))]
+
+    def _children(self, dt: float) -> tuple[Array, Array]:
+        """Itself, some that follow the trend, many at random, and some that begin further in."""
+        controls, (by_u, by_h) = self.policy.problem.control_set, self._changes()
+        by_u[:, : len(MOMENTA)] = self.trend[0][:, None] * MOMENTA[:, None]
+        by_h[:, : len(MOMENTA)] = self.trend[1][:, None] * MOMENTA
+        u, h = self.u[:, None] + by_u, self.h[:, None] * np.exp(by_h)
+        turned = (np.arange(HOLDS)[:, None] + TURNS) % HOLDS
+        u[:, -len(TURNS) :], h[:, -len(TURNS) :] = self.u[turned], self.h[turned]
+        mean = self.h.mean()
+        h[0], h[1:] = h[0].clip(dt, STRETCH * mean), h[1:].clip(mean / STRETCH**3, STRETCH * mean)
+        h[1:] *= (HOLDS * mean - h[0]) / h[1:].sum(0)
+        return u if isinstance(controls, FiniteControls) else controls.confine(u), h
+
+    def _changes(self) -> tuple[Array, Array]:
+        """At random, of any size and any width: to the controls, or to the times."""
+        controls, rng = self.policy.problem.control_set, self.rng
+        place, width, size, shape, kind = rng.random((5, CHILDREN))
+        along = (np.arange(HOLDS)[:, None] - HOLDS * place**1.5) / ((HOLDS / 2) ** width / 2)
+        size = SLIGHTEST**size * rng.standard_normal((1 + controls.size, CHILDREN))
+        bump = np.exp(-(along**2))
+        if isinstance(controls, FiniteControls):
+            timed = kind > 0.35
+            by_u = (bump > 0.4)[..., None] * (controls.sample(rng, CHILDREN) - self.u[:, None])
+        else:
+            timed, wave = kind > 0.8, np.where(shape < 0.5, bump, 2 * along * bump)
+            by_u = wave[..., None] * size[1:].T * (controls.high - controls.low)
+        by_h = np.where(shape < 0.5, bump, rng.standard_normal(bump.shape)) * size[0]
+        return by_u * ~timed[:, None], by_h * timed
+
+
+def _usual_hold(policy: Policy, dt: float) -> float:
+    return max(AHEAD / policy.survey.speed / HOLDS, dt)
+
+
+def _outcomes(policy: Policy, x: Array, u: Array, h: Array, dt: float) -> tuple[Array, Array]:
+    """The values and the ends of some scripts, whose axes are (holds, scripts)."""
+    problem, begun = policy.survey.plant, Progress.at(x, h.shape[1])
+    # The coming step stands alone, since a long one may cross a wall and come back.
+    u, h = np.vstack([u[:1], u]), np.vstack([0 * h[0] + dt, h[0] - dt, h[1:]])
+    ends, earned, left = scan(hold, problem, begun, (u, h), traced=problem.traceable)
+    return earned[-1] + left[-1] * policy.value_function(ends[-1])[0], ends[-1]
