@@ -97,7 +97,7 @@ class Transcription:
             d = rates(y + k * (c := rates(y + k / 2 * b)))
             y = y + k / 6 * (a + 2 * b + 2 * c + d)
         clearance = self._call("obstacle", z, t) if problem.obstacle else 1
-        return casadi.Function("step", [z, u, t, h], [y[:-2], y[-1], clearance])
+        return casadi.Function("step", [z, u, t, h], [y[:-2], y[-1], clearance], {"cse": True})
 
     def _ending(self) -> casadi.Function:
         z, t = casadi.SX.sym("z", self.n), casadi.SX.sym("t")
