@@ -4,9 +4,11 @@ import math
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import chdir
 from functools import partial
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,13 @@ from pinn_agent import HJBPINN
 
 STARTS, GUESSES, FINE = 10, 8, 240
 SAME = 0.01  # of what is at stake: a plan that is this near the best known has found its route
+# The peer's functions are compiled as C, since CasADi's interpreter would take most of its time.
+COMPILED: Any = {
+    "expand": False,
+    "jit": True,
+    "compiler": "shell",
+    "jit_options": {"flags": ["-O1"]},
+}
 FURUTA, PENDULUM, DOUBLE = "8 Furuta pendulum", "Pendulum-CT-v0", "DoubleCartPole-CT-v0"
 SWING_UPS = {
     PENDULUM: HINTS[7],
@@ -65,9 +74,10 @@ def peer(task: str, problem: Problem) -> Callable[[Array], float]:
     """The best return from a start. It is the programme's own, which no real run has to earn."""
     if task in SWING_UPS:
         hint = SWING_UPS[task]._replace(guesses=GUESSES)
-        cold = ColdStarts(problem, hint, FINE, 1, IPOPT | {"tol": 1e-5, "max_iter": 150})
+        ipopt = IPOPT | {"tol": 1e-5, "max_iter": 150}
+        cold = ColdStarts(problem, hint, FINE, 1, COMPILED | {"ipopt": ipopt})
         return lambda start: -cold.least_cost(start)
-    optimiser = Optimiser(Variant(f"{task}:bounded"))
+    optimiser = Optimiser(Variant(f"{task}:bounded"), **COMPILED)
     optimiser.effort = optimiser.effort._replace(
         tries=min(optimiser.effort.tries, GUESSES), alike=False
     )
@@ -86,15 +96,19 @@ def race(task: str, folder: str | None) -> dict[str, Any]:
     agent = trained(task, 0, folder)
     problem = agent.problem
     *starts, other = problem.sample_starts(np.random.default_rng(0), STARTS + 1)
-    agent.plan(other)
-    sides = lambda x: problem.sign * agent.plan(x).value, peer(task, problem)
-    found = np.array([[_timed(partial(side, x)) for side in sides] for x in starts])
+    first = _timed(partial(agent.plan, other))[1]
+    with TemporaryDirectory() as scratch, chdir(scratch):  # for the compiler's files
+        rival, building = _timed(partial(peer, task, problem))
+        sides = [lambda x: problem.sign * agent.plan(x).value, rival]
+        found = np.array([[_timed(partial(side, x)) for side in sides] for x in starts])
+        del rival, sides  # which removes them
     (ours, theirs), seconds = found.T
     best = np.max([ours, theirs, *[stored(task)[:STARTS] if task in LARGER else ours]], 0)
     short = (best - [ours, theirs]) / abs(agent.survey.top - best)
     return {
         "found": (short <= SAME).sum(1).tolist(),
         "seconds": seconds.mean(1).tolist(),
+        "once": [first, building],
         "short": [float(short[0].mean()), float(short[0].max())],
     }
 
@@ -148,6 +162,7 @@ def main() -> None:
             "best route: plan, IPOPT": "{}, {}".format(*result["found"]),
             "seconds: plan, IPOPT": "{:.2f}, {:.2f}".format(*result["seconds"]),
             "time over IPOPT's": f"{np.divide(*result['seconds']):.2f}",
+            "once: the first plan, compiling IPOPT's": "{:.1f}, {:.0f}".format(*result["once"]),
             "a plan's shortfall: mean, worst": "{:.2%}, {:.2%}".format(*result["short"]),
         }
         for task, result in zip(tasks, results_of(races, options), strict=True)

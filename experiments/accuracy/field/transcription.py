@@ -27,7 +27,7 @@ class Hint(NamedTuple):
 class Transcription:
     """Multiple shooting. The unknowns are the states in half-widths, the controls and the time."""
 
-    def __init__(self, problem: Problem, hint: Hint, count: int, ipopt: dict[str, Any]) -> None:
+    def __init__(self, problem: Problem, hint: Hint, count: int, options: dict[str, Any]) -> None:
         self.problem, self.hint, domain, given = problem, hint, problem.domain, problem.arguments
         lengths = np.geomspace(1, hint.growth, count)
         self.shares = np.append(0, lengths.cumsum() / lengths.sum())
@@ -40,13 +40,13 @@ class Transcription:
         zeros, negatives = casadi.vertcat(*joins), casadi.vertcat(miss, -clearances.T)
         programme: Any = {"x": casadi.veccat(z, u, time), "f": casadi.sum2(costs) + last_cost}
         programme["g"] = casadi.vertcat(zeros, negatives)
-        options: Any = {
+        usual: Any = {
             "expand": count < FINE,  # which makes it quicker to solve, and slower to build
             "print_time": False,
             "show_eval_warnings": False,
-            "ipopt": ipopt,
+            "ipopt": IPOPT,
         }
-        self._solver = casadi.nlpsol("reference", "ipopt", programme, options)
+        self._solver = casadi.nlpsol("reference", "ipopt", programme, usual | options)
         self._least = np.repeat([0, -np.inf], [zeros.numel(), negatives.numel()])
         box = np.where(domain.open | domain.periodic, [[-np.inf], [np.inf]], [[-1], [1]])
         self.time = problem.horizon or hint.time
@@ -113,9 +113,9 @@ class ColdStarts:
     """Solves from some guesses on a coarse mesh, and from the best few of those on a fine one."""
 
     def __init__(
-        self, problem: Problem, hint: Hint, count: int, finalists: int, ipopt: dict[str, Any]
+        self, problem: Problem, hint: Hint, count: int, finalists: int, options: dict[str, Any]
     ) -> None:
-        self.coarse, self.fine = (Transcription(problem, hint, n, ipopt) for n in (COARSE, count))
+        self.coarse, self.fine = (Transcription(problem, hint, n, options) for n in (COARSE, count))
         self.finalists, self.rng = finalists, np.random.default_rng(0)
 
     def least_cost(self, start: Array) -> float:
@@ -136,7 +136,7 @@ class ColdStarts:
 
 def optimum(problem: Problem, hint: Hint, starts: Array) -> list[float]:
     """In `value`'s terms."""
-    cold = ColdStarts(problem, hint, FINE, 3, IPOPT)
+    cold = ColdStarts(problem, hint, FINE, 3, {})
     return [-problem.sign * cold.least_cost(start) for start in starts]
 
 

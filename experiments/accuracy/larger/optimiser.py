@@ -38,10 +38,10 @@ EFFORTS: dict[type, Effort] = {
 class Optimiser:
     """Finds the best plan from any start of one variant. The solvers are built once."""
 
-    def __init__(self, variant: Variant, seed: int = 0) -> None:
+    def __init__(self, variant: Variant, seed: int = 0, **options: Any) -> None:
         self.variant, self.effort = variant, EFFORTS[type(variant.system)]
-        self._coarse = Shooting(variant.system, self._mesh(self.effort.coarse))
-        self._fine = Shooting(variant.system, self._mesh(variant.problem.dt), warm=True)
+        self._coarse = Shooting(variant.system, self._mesh(self.effort.coarse), **options)
+        self._fine = Shooting(variant.system, self._mesh(variant.problem.dt), warm=True, **options)
         self._rng = np.random.default_rng(seed)
         self._known: list[Plan] = []
 

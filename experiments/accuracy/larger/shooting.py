@@ -38,8 +38,8 @@ class Shooting:
     Each interval is a step like the env's. So on a mesh of every dt, the return is the env's own.
     """
 
-    def __init__(self, system: Regulator, t: Array, warm: bool = False) -> None:
-        """`warm` is for guesses that are nearly optimal already, and gives a tighter answer."""
+    def __init__(self, system: Regulator, t: Array, warm: bool = False, **more: Any) -> None:
+        """`warm` is for guesses that are nearly optimal already. `more` is for `nlpsol`."""
         problem, count = system.problem(), len(t) - 1
         domain, controls, rho = problem.domain, problem.control_set, problem.discount_rate
         x, u = casadi.MX.sym("x", domain.size, count + 1), casadi.MX.sym("u", controls.size, count)
@@ -56,7 +56,7 @@ class Shooting:
             "print_time": False,
             "ipopt": IPOPT | (WARM if warm else {}),
         }
-        self.t, self._solver = t, casadi.nlpsol("shooting", "ipopt", programme, options)
+        self.t, self._solver = t, casadi.nlpsol("shooting", "ipopt", programme, options | more)
         box = np.where(domain.periodic, [[-np.inf], [np.inf]], [domain.low, domain.high])
         self._bounds = np.hstack(
             [np.tile(box, count + 1), np.tile([controls.low, controls.high], count)]
