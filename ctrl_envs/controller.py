@@ -207,13 +207,34 @@ class PredictiveController(GreedyController):
     def act(self, x: Array, dt: Any, far: bool | None = None) -> Array:
         return self._receding.act(x, dt)
 
+    def starting(self, x: Array) -> PredictiveController:
+        (fresh := self.mpc())._receding.begin(x)
+        return fresh
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        dt: float | None = None,
+    ) -> tuple[Array, Any]:
+        """As the agent's. `episode_start` marks the states that carry on from no earlier one."""
+        if np.any(episode_start):
+            x = self.problem.domain.as_states(observation)[0]
+            self._receding.begin(x[np.full(len(x), episode_start, bool)])
+        return super().predict(observation, state, episode_start, deterministic, dt)
+
     def simulate(self, *arguments: Any, **keywords: Any) -> Trajectory:
         """As the agent's, from a fresh start, which leaves any run under way alone."""
-        return GreedyController.simulate(self._agent.mpc(), *arguments, **keywords)
+        return GreedyController.simulate(self.mpc(), *arguments, **keywords)
 
-    def check(self, *arguments: Any, **keywords: Any) -> Report:
-        """Likewise. It earns more than V promises, so V is not judged."""
-        return GreedyController.check(self._agent.mpc(), *arguments, **keywords)
+    def mpc(self) -> PredictiveController:
+        return self._agent.mpc()
+
+    def plot(self, *arguments: Any, **keywords: Any) -> Figure:
+        """The agent's maps, since this control depends on the run as well as the state."""
+        return self._agent.plot(*arguments, **keywords)
 
     def plan(self, x: Any, dt: float | None = None) -> Plan:
         return self._agent.plan(x, dt)

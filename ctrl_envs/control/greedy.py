@@ -136,6 +136,10 @@ class Policy:
             return self
         return Policy(self.survey, self.value_function, self.stalling)
 
+    def starting(self, x: Array) -> Policy:
+        """For new runs from these states. If it remembers its runs, one that has no others."""
+        return self
+
     def act(self, x: Array, dt: Any, far: bool | None = None) -> Array:
         """The controls to hold for a time dt. If that is a symbol, `far` says if it is long."""
         survey, value = self.survey, self.value_function

@@ -115,7 +115,10 @@ class Nominal(NamedTuple):
         laws = [
             sweep(moves, costs, tail, room, each.copy()) for each in dampings.transpose(2, 0, 1)
         ]
-        return np.stack(laws, 1) * reach[:, None] / np.append(1, half)
+        # The recursion may overflow on a motion that nothing can steady.
+        return (
+            np.nan_to_num(np.stack(laws, 1)).clip(-1e12, 1e12) * reach[:, None] / np.append(1, half)
+        )
 
 
 def _tail(policy: Policy, x: Array) -> Tail:

@@ -8,7 +8,7 @@ import numpy as np
 from ctrl_envs.analysis import Survey
 from ctrl_envs.common import Array
 from ctrl_envs.control import Policy
-from ctrl_envs.problem import Domain, Problem
+from ctrl_envs.problem import Problem
 from ctrl_envs.scoring import coarse_step
 from ctrl_envs.scoring.lifetime import WINDOW
 
@@ -45,24 +45,17 @@ def scout(policy: Policy, start: Array, dt: float, *more: Array) -> list[Route]:
 
 def guesses(policy: Policy, scouts: list[Route]) -> Iterator[Route]:
     """Those that differ from all better ones, with their angles unwrapped."""
-    survey, domain, seen = policy.survey, policy.problem.domain, list[Route]()
-    end = max(until_rest(policy, scout).t[-1] for scout in scouts[:4])
+    survey, domain, seen = policy.survey, policy.problem.domain, list[Array]()
+    times = np.linspace(0, max(until_rest(policy, scout).t[-1] for scout in scouts[:4]), 32)
     goals = survey.peaks if survey.plant.target else survey.rests
     for route in (scout.unwrapped(domain) for scout in scouts):
-        if route.t[-1] and not any(alike(domain, route, other, end) for other in seen):
+        path = route.states_at(times) / domain.half
+        if route.t[-1] and all(abs(path - other).max() > DISTINCT for other in seen):
             if misses := len(goals) and not _is_content(survey, route):
                 yield _to_the_goal(survey, route, goals)
             if not (misses and seen):  # the goal may be out of reach
                 yield until_rest(policy, route)
-            seen.append(route)
-
-
-def alike(domain: Domain, one: Route, other: Route, end: float) -> bool:
-    """Whether two unwrapped routes keep together until this time."""
-    times = np.linspace(0, end, 32)
-    return bool(
-        (abs(one.states_at(times) - other.states_at(times)) <= DISTINCT * domain.half).all()
-    )
+            seen.append(path)
 
 
 def _is_content(survey: Survey, route: Route) -> bool:

@@ -17,7 +17,7 @@ from ctrl_envs.scoring import MAX_STEPS, Trajectory, coarse_step, lifespan
 
 from .evolution import evolve
 from .finishing import finisher
-from .guesses import alike, guesses, scout, scouting_limit
+from .guesses import guesses, scout, scouting_limit
 from .mixtures import MAX_MIXED, with_choices
 from .routes import Route, follow, from_end, until_rest
 
@@ -83,13 +83,9 @@ def _optimise(policy: Policy, scouts: list[Route], dt: float) -> Found:
     """Some routes on a coarse mesh, and the best of those on a fine one."""
     from .shooting import Shooting
 
-    problem, solved = policy.survey.plant, list[Shooting]()
-    for guess in itertools.islice(guesses(policy, scouts), GUESSES):
-        if (each := Shooting(policy, problem, guess)).solve(COARSE):
-            best = max(solved, key=lambda each: each.route.value, default=None)
-            solved.append(each)
-            if best and alike(problem.domain, best.route, each.route, best.route.t[-1]):
-                break  # guesses that differ lead to the best so far, so worse ones will too
+    problem, some = policy.survey.plant, itertools.islice(guesses(policy, scouts), GUESSES)
+    tries = [Shooting(policy, problem, guess) for guess in some]
+    solved = [each for each in tries if each.solve(COARSE)]
     for best in sorted(solved, key=lambda each: -each.route.value):
         best.spread_nodes(COARSE)
         if (script := best.finish(FINE, dt)) is not None:

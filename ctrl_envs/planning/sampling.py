@@ -16,6 +16,7 @@ SLIGHTEST = 0.005  # change, as a share of a control's range or of a hold
 STRETCH = 2.5  # the longest hold over the mean, which keeps a step accurate
 MOMENTA = np.array([0, 0.25, 0.5, 1, 2])
 TURNS = np.array([1, 2, 4])  # holds to move to the end, or a script might put its work off for ever
+ENDINGS = 6  # other controls for the last hold, or its faults would be made up for earlier on
 
 
 class Progress(NamedTuple):
@@ -45,7 +46,7 @@ class Script(NamedTuple):
     """
 
     policy: Policy
-    rng: np.random.Generator
+    rng: np.random.Generator  # its own, so that no other run changes this one
     u: Array
     h: Array
     # The sum of the last generation's other good changes, to u and to the logarithm of h.
@@ -55,18 +56,12 @@ class Script(NamedTuple):
 
     @classmethod
     def begun(
-        cls,
-        policy: Policy,
-        x: Array,
-        dt: float,
-        generations: int,
-        rng: np.random.Generator,
-        further: float = 1,
+        cls, policy: Policy, x: Array, dt: float, generations: int, further: float = 1
     ) -> Script:
         """From the best of the greedy control and some that switch at random."""
         problem, controls = policy.survey.plant, policy.problem.control_set
         h = np.full(HOLDS, further * _usual_hold(policy, dt))
-        count = CHILDREN * (1 + generations // 4)
+        count, rng = CHILDREN * (1 + generations // 4), np.random.default_rng(0)
         flips = (rng.random((HOLDS, count, controls.size)) < 1.5 / HOLDS).cumsum(0)
         sides = (flips + rng.integers(2, size=flips.shape[1:])) % 2
         u = np.where(sides, controls.low, controls.high)
@@ -99,16 +94,16 @@ class Script(NamedTuple):
 
     def later(self, dt: float) -> Script:
         """A hold that is used up gives way to a greedy one at the end, or else splits another."""
-        u, h = self.u, np.append(self.h[0] - dt, self.h[1:])
-        if h[0] >= dt / 2:
+        u, h, usual = self.u, np.append(self.h[0] - dt, self.h[1:]), _usual_hold(self.policy, dt)
+        if not (used := int(np.searchsorted(h.cumsum(), dt / 2))):
             return self._replace(h=h)
-        u, h, usual = u[1:], np.append(h[0] + h[1], h[2:]), _usual_hold(self.policy, dt)
+        u, h = u[used:], np.append(h[: used + 1].sum(), h[used + 1 :])
         if (room := min(HOLDS * usual - h.sum(), STRETCH * usual)) > usual / 2:
             u, h = np.vstack([u, self.policy.act(self.end[None], room)]), np.append(h, room)
-        else:
+        while len(h) < HOLDS:
             h[longest := h.argmax()] /= 2
             u, h = np.insert(u, longest, u[longest], 0), np.insert(h, longest, h[longest])
-        return self._replace(u=u, h=h.clip(min=1e-3 * dt), trend=(0 * u, 0 * h))
+        return self._replace(u=u, h=h, trend=(0 * u, 0 * h))
 
     def in_steps(self, dt: float) -> Array:
         """Its controls, one for each interval of dt."""
@@ -116,16 +111,23 @@ class Script(NamedTuple):
         return self.u[np.searchsorted(ends, np.arange(dt / 2, ends[-1], dt))]
 
     def _children(self, dt: float) -> tuple[Array, Array]:
-        """Itself, some that follow the trend, many at random, and some that begin further in."""
+        """Itself, some that follow the trend, some that end otherwise, and many at random."""
         controls, (by_u, by_h) = self.policy.problem.control_set, self._changes()
         by_u[:, : len(MOMENTA)] = self.trend[0][:, None] * MOMENTA[:, None]
         by_h[:, : len(MOMENTA)] = self.trend[1][:, None] * MOMENTA
         u, h = self.u[:, None] + by_u, self.h[:, None] * np.exp(by_h)
         turned = (np.arange(HOLDS)[:, None] + TURNS) % HOLDS
         u[:, -len(TURNS) :], h[:, -len(TURNS) :] = self.u[turned], self.h[turned]
+        others = slice(len(MOMENTA), len(MOMENTA) + ENDINGS)
+        u[:, others] = self.u[:, None]
+        u[-1, others] = controls.sample(self.rng, ENDINGS)
         mean = self.h.mean()
-        h[0], h[1:] = h[0].clip(dt, STRETCH * mean), h[1:].clip(mean / STRETCH**3, STRETCH * mean)
+        h[0], h[1:] = (
+            h[0].clip(0.6 * dt, STRETCH * mean),
+            h[1:].clip(mean / STRETCH**3, STRETCH * mean),
+        )
         h[1:] *= (HOLDS * mean - h[0]) / h[1:].sum(0)
+        h[:, 0], h[:, others] = self.h, self.h[:, None]
         return u if isinstance(controls, FiniteControls) else controls.confine(u), h
 
     def _changes(self) -> tuple[Array, Array]:
@@ -152,7 +154,9 @@ def _usual_hold(policy: Policy, dt: float) -> float:
 def _outcomes(policy: Policy, x: Array, u: Array, h: Array, dt: float) -> tuple[Array, Array]:
     """The values and the ends of some scripts, whose axes are (holds, scripts)."""
     problem, begun = policy.survey.plant, Progress.at(x, h.shape[1])
-    # The coming step stands alone, since a long one may cross a wall and come back.
-    u, h = np.vstack([u[:1], u]), np.vstack([0 * h[0] + dt, h[0] - dt, h[1:]])
+    # Controls change only with the env's steps. The coming one stands alone, since a long hold may
+    # cross a wall and come back.
+    steps = np.vstack([np.ones(h.shape[1]), np.rint(h.cumsum(0) / dt).clip(min=1)])
+    u, h = np.vstack([u[:1], u]), dt * np.diff(steps, axis=0, prepend=0)
     ends, earned, left = scan(hold, problem, begun, (u, h), traced=problem.traceable)
     return earned[-1] + left[-1] * policy.value_function(ends[-1])[0], ends[-1]

@@ -74,13 +74,16 @@ def evaluate(agent: Any, env: ProblemLike, episodes: int = 100, seed: int = 0) -
     actions = problem.control_set.space()
     if getattr(agent, "action_space", actions) != actions:
         raise ValueError(f"the agent acts in {agent.action_space}, but the env takes {actions}")
-    timed = "dt" in inspect.signature(agent.predict).parameters
-    memory: dict[str, Any] = {"dt": problem.dt} if timed else {}
+    takes, beginning = inspect.signature(agent.predict).parameters, np.ones(episodes, bool)
+    offered: dict[str, Any] = {"dt": problem.dt, "episode_start": beginning}
+    memory = {name: value for name, value in offered.items() if name in takes}
 
     def policy(x: Array, t: float) -> Array:
         action, state = agent.predict(x.copy(), deterministic=True, **memory)
         if state is not None:  # a recurrent agent, or one that repeats its actions
-            memory.update(state=state, episode_start=np.zeros(episodes, bool))
+            memory["state"] = state
+        if state is not None or "episode_start" in memory:
+            memory["episode_start"] = ~beginning
         return problem.control_set.from_actions(action, (episodes,))
 
     problem.verify()

@@ -88,7 +88,7 @@ def steer(
     that of any viscosity. They take place in `plant`, if that is not the policy's own.
     """
     survey, problem, zeros = policy.survey, plant or policy.survey.plant, np.zeros(x.shape)
-    idle = np.zeros((len(x), problem.control_set.size))
+    policy, idle = policy.starting(x), np.zeros((len(x), problem.control_set.size))
     table, first, length, stride = scripts or Scripts.holding(idle, np.zeros(len(x), int))
     lens, lots = lens or Lens(zeros, zeros, zeros), np.arange(len(x)) if lots is None else lots
     viscosity = policy.viscosity if rng else 0.0

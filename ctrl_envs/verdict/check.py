@@ -39,7 +39,7 @@ def check(
     dt = problem.dt * math.ceil(lifespan(survey.plant) / problem.dt / MAX_STEPS)
     with threadpool_limits(1, "blas"):
         evidence = _gather(policy, starts, dt, tolerance)
-        judge = Judge(evidence, advise)
+        judge = Judge(evidence, advise, listed=starts is not None)
         runs = evidence.runs_from(judge.worst)
     findings = [judge.loss()]
     if policy.greedy:
@@ -58,7 +58,7 @@ def check(
     values, returns, best = (problem.sign * each[rows] for each in earned)
     losses, doomed = evidence.losses[rows], evidence.doomed[rows]
     worst, plan = (Plan.of(policy, run) for run in runs)
-    return Report(findings, given, values, returns, best, losses, doomed, dt, worst, plan)
+    return Report(tuple(findings), given, values, returns, best, losses, doomed, dt, worst, plan)
 
 
 def _gather(policy: Policy, starts: Array | None, dt: float, tolerance: float) -> Evidence:

@@ -24,6 +24,7 @@ BLOCK = 96  # starts at a time, which bounds memory
 REPEATS, MOST_RUNS = 8, 768  # with noise: the fewest runs from a start, and the most from a block
 LUCK = 2  # standard errors that are allowed for
 SLIGHT = 1 / 6  # of the tolerance: a lead that is not worth following up
+NUDGES, NUDGE = 8, 0.03  # of a start, and their size in half-widths
 
 
 class Outcomes(NamedTuple):
@@ -111,6 +112,16 @@ class Evidence:
             self._enter(i, improve(self.policy, scouts, self.dt, self.limit))
             if not thorough and not self.doomed[i] and self.losses[i] > self.tolerance:
                 return
+
+    def near_doom(self, rows: Array) -> Array:
+        """Those of these starts from which a nudge leaves even a careful controller no escape."""
+        if not (len(rows) and self.doomed.any()):
+            return rows[:0]
+        domain, dt = self.plant.domain, coarse_step(self.survey, self.dt)
+        ways = self.rng.choice([-1, 1], (NUDGES // 2, 1, domain.size)) * NUDGE * domain.half
+        x = domain.confine(np.vstack(self.x[rows] + np.vstack([ways, -ways])))
+        runs = steer(cautious(self.policy), x, dt, SCOUTING, rng=self.rng, plant=self.plant)
+        return rows[runs.penalties.reshape(NUDGES, -1).max(0) > PUSH * self.stakes.each[rows]]
 
     def runs_from(self, i: int) -> tuple[Route, Route]:
         """The controller's, and the best."""

@@ -27,21 +27,24 @@ class Judge:
     """
     Attributes:
         judged: The rows of the starts that count.
+        excused: Those of the ones that do not, though they are not doomed.
         worst: The row of the one that loses most.
     """
 
-    def __init__(self, evidence: Evidence, advise: Callable[[float], Advice]) -> None:
+    def __init__(self, evidence: Evidence, advise: Callable[[float], Advice], listed: bool) -> None:
         self.evidence, self.limit = evidence, evidence.tolerance
         self.problem = evidence.policy.problem
         own, best, doomed, losses = evidence.own, evidence.best, evidence.doomed, evidence.losses
         pushing = np.flatnonzero(~doomed & (own.penalties > PUSH * evidence.stakes.each))
-        # Where doom begins V jumps, and the least error decides.
-        excused = pushing[np.argsort(-losses[pushing])][: borderline(doomed)]
+        # Where doom begins V jumps, and the least error decides. A start that was asked for counts.
+        excused = pushing[np.argsort(-losses[pushing])][: 0 if listed else None]
+        self.excused = excused = evidence.near_doom(excused)[: borderline(doomed)]
         self.judged = np.setdiff1d(np.flatnonzero(~doomed | doomed.all()), excused)
         self.judged = self.judged if len(self.judged) else pushing
         self.pushing = np.intersect1d(pushing, self.judged)
         self.worst = int(self.judged[losses[self.judged].argmax()])
         self.advice = advise(float((best.returns - own.returns)[self.judged].mean()))
+        self._could_look_ahead = evidence.policy.greedy and not evidence.noisy
 
     def loss(self) -> Finding:
         evidence, i = self.evidence, self.worst
@@ -55,9 +58,10 @@ class Judge:
             text += f"The controller {verb} {own} from {self._at(i)}; {rival} {verb} {best}"
         else:
             text += "Nothing better was found"
-        planning = ". Or act by plan()" + " or mpc()" * evidence.policy.greedy
+        plans = not evidence.noisy and evidence.dt == self.problem.dt  # or it would be refused
+        others = " or ".join(["plan()"] * plans + ["mpc()"] * self._could_look_ahead)
         ok = losses.max() <= self.limit
-        return self._verdict("policy", ok, text, "" if evidence.noisy else planning)
+        return self._verdict("policy", ok, text, others and f". Or act by {others}")
 
     def value(self, name: str, truth: Array, what: str, luck: Array | float = 0) -> Finding:
         errors, limit = self.evidence.errors(truth, luck)[self.judged], self.limit
@@ -101,6 +105,11 @@ class Judge:
             text = f"{len(doomed)} of the starts cannot stay inside under any control tried, "
             text += f"such as {', '.join(map(self._at, mildest))}. "
             yield Finding("doomed", None, f"{text}V there is rough, and includes the penalty")
+        if len(rows := np.setdiff1d(self.excused, self.judged)):
+            text = f"runs from {', '.join(map(self._at, rows))} push through a wall, and are not "
+            yield Finding(
+                "borderline", None, f"{text}judged, since they begin next to doomed states"
+            )
         if faces := self._faces(domain.walls & ~domain.open, evidence.own.extent, self.judged):
             yield Finding("walls", None, f"the wall binds at {faces}, so the answer depends on it")
         if domain.open.any():
@@ -118,7 +127,7 @@ class Judge:
         if (share := waste / self.evidence.stakes.each[self.worst]) > self.limit / 3:
             text = f"from {self._at(self.worst)} the control swings from step to step, at a cost "
             text += f"of {waste:.3g}, which is {_share(share)} of what is at stake. "
-            text += "Try a shorter dt, or mpc()"
+            text += "Try a shorter dt" + ", or mpc()" * self._could_look_ahead
             lost = self.evidence.losses[self.worst] > self.limit
             yield Finding("chatter", False if lost else None, text)
 

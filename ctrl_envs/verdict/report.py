@@ -30,7 +30,7 @@ class Report:
         plan: The best that was found from there, on the same noise.
     """
 
-    findings: list[Finding]
+    findings: tuple[Finding, ...]
     starts: Array
     values: Array
     returns: Array

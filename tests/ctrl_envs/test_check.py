@@ -105,6 +105,19 @@ def test_a_wall_that_could_have_been_avoided_fails_it():
     assert "constraints" in failures(greedy_on(problem, lambda x: x[:, 0] ** 2).check())
 
 
+@pytest.mark.parametrize("listed", [True, False])
+def test_a_doomed_start_excuses_none_that_is_far_from_doom(listed):
+    """V ignores the wall at x = 1. The second start could stop in half the room that it has."""
+    starts = np.array([[0.3, 0], [0.5, 1.4], [0.95, 2.5]])
+    system = [[0, 1], [0, 0]], [[0], [1]], 0.5
+    box = {"states": [Interval(-1, 1), Interval(-3, 3)], "controls": [Interval(-4, 4)]}
+    problem, value, *_ = lqr(*system, **box, start=lambda rng, count: rng.choice(starts, count))
+    report = greedy_on(problem, lambda x: value(x) / 4).check(starts=starts if listed else None)
+    assert report.doomed.sum() == 1
+    assert "constraints" in failures(report)
+    assert report.worst.x[0].tolist() == [0.5, 1.4]
+
+
 @pytest.mark.parametrize(("speed", "ok"), [(1, True), (5, False)])
 def test_it_says_whether_the_padding_matters(speed, ok):
     box = [Interval(-1, 1, "open"), Interval(-speed, speed, "open")]

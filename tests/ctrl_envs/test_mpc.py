@@ -1,5 +1,6 @@
 """Looking ahead makes up for a poor V, and keeps to the problem's limits."""
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -122,6 +123,35 @@ def test_the_sweep_solves_a_linear_quadratic_problem(seed):
     assert sweep(moves, costs, tail, room, none)[0] @ x == pytest.approx(best[:m], abs=1e-4)
     room[0, 0] = 50, 60
     assert sweep(moves, costs, tail, room, none)[0, 0] @ x == 50
+
+
+def test_an_episode_owes_nothing_to_an_earlier_one():
+    wells = greedy_on(
+        lq(dt=0.02, cost=lambda x, u: 20 * (x**2 - 0.25) ** 2 + u**2), lambda x: 0 * x[:, 0]
+    )
+    (mpc := wells.mpc()).predict([0.08])
+    assert mpc.predict([-0.08], episode_start=True)[0] == wells.mpc().predict([-0.08])[0] < 0
+    problem = lq(dt=0.05, duration=0.5, controls=[Choices([-1, 0, 1])])
+    mpc = with_gain(problem, 0.3).mpc()
+    assert_array_equal(*(evaluate(mpc, problem, 3).returns for _ in range(2)))
+
+
+def test_a_check_shows_the_run_that_it_judged_and_begins_no_other():
+    mpc = with_gain(lq(dt=0.1, discount_rate=2, controls=[Choices([-1, 0, 1])]), -3).mpc()
+    report = mpc.check(starts=[0.7])
+    assert report.worst.value == pytest.approx(report.returns[0])
+    plt.close(mpc.plot())
+    assert not mpc._receding.runs
+
+
+def test_a_motion_that_nothing_can_steady_still_gets_a_control():
+    problem = lq(
+        states=[Interval(-1, 1)] * 2,
+        dynamics=lambda x, u: np.column_stack([u, 50 * x[:, 1]]),
+        cost=lambda x, u: (x**2).sum(1) + u[:, 0] ** 2,
+        dt=1,
+    )
+    assert with_gain(problem, lq_gain()).mpc().control([0.5, 0]) < 0
 
 
 def test_noise_is_refused():
