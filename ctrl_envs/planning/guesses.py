@@ -1,4 +1,4 @@
-"""Where an optimiser starts from: the controller's own run, and detours from it."""
+"""Where an optimiser starts from: the controller's own run, detours from it, and blind trials."""
 
 import math
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from ctrl_envs.analysis import Survey
 from ctrl_envs.common import Array
 from ctrl_envs.control import Policy
 from ctrl_envs.problem import Problem
-from ctrl_envs.scoring import coarse_step
+from ctrl_envs.scoring import coarse_step, play
 from ctrl_envs.scoring.lifetime import WINDOW
 
 from .finishing import rest_near
@@ -20,6 +20,8 @@ SHORTEST, LONGEST = 0.2, 4  # of a detour, in crossings of half the box
 SETTLING = 8  # and of a guess at how long it takes to come to rest
 SCOUTING = 1500  # steps
 DISTINCT = 0.15  # half-widths, by which two guesses must somewhere differ
+TRIALS, NEAR_MISSES = 1024, 4
+TRIAL_STEPS, TRIAL_STEP, TRIAL_HOLD = 50, 0.08, 0.5  # the last two in crossings
 
 
 def scouting_limit(problem: Problem, h: float) -> int:
@@ -47,7 +49,7 @@ def guesses(policy: Policy, scouts: list[Route]) -> Iterator[Route]:
     """Those that differ from all better ones, with their angles unwrapped."""
     survey, domain, seen = policy.survey, policy.problem.domain, list[Array]()
     times = np.linspace(0, max(until_rest(policy, scout).t[-1] for scout in scouts[:4]), 32)
-    goals = survey.peaks if survey.plant.target else survey.rests
+    goals = _goals(survey)
     for route in (scout.unwrapped(domain) for scout in scouts):
         path = route.states_at(times) / domain.half
         if route.t[-1] and all(abs(path - other).max() > DISTINCT for other in seen):
@@ -58,6 +60,32 @@ def guesses(policy: Policy, scouts: list[Route]) -> Iterator[Route]:
             seen.append(path)
 
 
+def blind_guesses(survey: Survey, own: Route) -> Iterator[Route]:
+    """Those that owe nothing to V, which may be wrong about a route that it has never tried.
+
+    They are a straight line to the goal, and the runs of random controls that pass nearest to it.
+    """
+    problem, domain, rng = survey.plant, survey.plant.domain, np.random.default_rng(0)
+    if not len(goals := _goals(survey)) or not own.t[-1]:
+        return
+    yield _to_the_goal(survey, own.first(1).unwrapped(domain), goals, SETTLING / 2)
+    shape, h = (TRIAL_STEPS, TRIALS), TRIAL_STEP / survey.speed
+    drawn = problem.control_set.sample(rng, math.prod(shape)).reshape(*shape, -1)
+    changes = (rng.random(shape) < TRIAL_STEP / TRIAL_HOLD) * np.arange(TRIAL_STEPS)[:, None]
+    u = drawn[np.maximum.accumulate(changes), np.arange(TRIALS)]
+    runs = play(problem, np.tile(own.x[0], (TRIALS, 1)), u, h)
+    each = [np.linalg.norm(domain.between(runs.x, goal) / domain.half, axis=2) for goal in goals]
+    gaps = np.where(runs.live, np.min(each, 0), np.inf)
+    for i in gaps.min(0).argsort()[:NEAR_MISSES]:
+        x = np.vstack([own.x[0], runs.x[:, i]])
+        trial = Route(h * np.arange(len(x)), x, u[:, i], own.value, False).unwrapped(domain)
+        yield _to_the_goal(survey, trial.first(int(gaps[:, i].argmin()) + 1), goals, 1)
+
+
+def _goals(survey: Survey) -> Array:
+    return survey.peaks if survey.plant.target else survey.rests
+
+
 def _is_content(survey: Survey, route: Route) -> bool:
     """Whether it ends, or has all but reached the best rate of reward."""
     problem = survey.plant
@@ -65,8 +93,11 @@ def _is_content(survey: Survey, route: Route) -> bool:
     return route.ended or bool(not problem.target and lack[-WINDOW:].mean() <= NEAR * lack.max())
 
 
-def _to_the_goal(survey: Survey, route: Route, goals: Array) -> Route:
-    """A route that misses it, up to where it first comes near, and then in a straight line."""
+def _to_the_goal(survey: Survey, route: Route, goals: Array, closing: float = SETTLING) -> Route:
+    """A route that misses it, up to where it first comes near, and then in a straight line.
+
+    Unless there is a target, the line takes `closing` crossings, and it then rests.
+    """
     domain, target = survey.plant.domain, survey.plant.target
     gaps = domain.between(route.x[1:, None], goals)
     distances = np.linalg.norm(gaps / domain.half, axis=2)
@@ -75,6 +106,6 @@ def _to_the_goal(survey: Survey, route: Route, goals: Array) -> Route:
     t, x, u, value, _ = near = route.first(k + 1)
     local = None if target else rest_near(survey, near, reach=1)
     gap = domain.between(x[-1], local.rest) if local else gaps[k, distances[k].argmin()]
-    time = nearest[k] / survey.speed + survey.h if target else SETTLING / survey.speed
-    t, x = np.append(t, t[-1] + time), np.vstack([x, x[-1] + gap])
-    return Route(t, x, np.vstack([u, u[-1]]), value, bool(target))
+    times = [nearest[k] + survey.h * survey.speed] if target else np.unique([closing, SETTLING])
+    t, rows = np.append(t, t[-1] + np.divide(times, survey.speed)), [-1] * len(times)
+    return Route(t, np.vstack([x, x[rows] + gap]), np.vstack([u, u[rows]]), value, bool(target))

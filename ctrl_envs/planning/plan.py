@@ -2,9 +2,10 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -17,14 +18,18 @@ from ctrl_envs.scoring import MAX_STEPS, Trajectory, coarse_step, lifespan
 
 from .evolution import evolve
 from .finishing import finisher
-from .guesses import guesses, scout, scouting_limit
+from .guesses import blind_guesses, guesses, scout, scouting_limit
 from .mixtures import MAX_MIXED, with_choices
 from .routes import Route, follow, from_end, until_rest
+
+if TYPE_CHECKING:
+    from .shooting import Shooting
 
 GUESSES = 4
 MAX_SIZE = 128  # coordinates of x and u, whose derivatives take memory as the square
 COARSE, FINE = 64, 256  # intervals
 HANDOVERS = np.geomspace(0.3, 0.001, 11)  # half-widths from its end, where a script may stop
+SLIGHT = 0.002  # of what is at stake: a gain that may be only the coarse mesh's error
 SWITCHING = 0.01  # of what is at stake: the least that mixtures of controls must promise
 
 # Routes, each with scripts to try. The controller that suits the route takes over from those.
@@ -52,15 +57,17 @@ def plan(policy: Policy, start: Array, dt: float) -> Plan:
     policy.problem.verify()
     with threadpool_limits(1, "blas"):
         (own,) = follow(policy, start, [np.empty((0, policy.problem.control_set.size))], dt, limit)
-        found = improve(policy, scout(policy, start, dt), dt, limit)
+        found = improve(policy, scout(policy, start, dt), dt, limit, thorough=True)
     return Plan.of(policy, max(found, own, key=_value))
 
 
-def improve(policy: Policy, scouts: list[Route], dt: float, limit: int) -> Route:
-    """The best real run near some routes from one start."""
-    best, search = scouts[0], _optimise if _is_differentiable(policy.survey.plant) else _evolve
-    runs = []
-    for route, scripts in search(policy, scouts, dt):
+def improve(
+    policy: Policy, scouts: list[Route], dt: float, limit: int, thorough: bool = False
+) -> Route:
+    """The best real run near some routes from one start, or if `thorough`, far from them."""
+    best, runs, smooth = scouts[0], [], _is_differentiable(policy.survey.plant)
+    found = _optimise(policy, scouts, dt, thorough) if smooth else _evolve(policy, scouts, dt)
+    for route, scripts in found:
         runs += follow(finisher(policy, route), best.x[0], scripts, dt, limit)
     if not runs or max(map(_value, runs)) < best.value:
         runs += follow(policy, best.x[0], [until_rest(policy, best).script(dt)], dt, limit)
@@ -79,14 +86,33 @@ def _is_differentiable(problem: Problem) -> bool:
     return False
 
 
-def _optimise(policy: Policy, scouts: list[Route], dt: float) -> Found:
-    """Some routes on a coarse mesh, and the best of those on a fine one."""
+def _optimise(policy: Policy, scouts: list[Route], dt: float, thorough: bool) -> Found:
+    """A coarse mesh may flatter a blind guess, so the scouts' best is finished in any case."""
+    solved = _sketched(policy, itertools.islice(guesses(policy, scouts), GUESSES))
+    least = solved[0].route.value if solved else scouts[0].value
+    yield from _finished(policy, solved, dt)
+    if thorough:
+        least += SLIGHT * abs(policy.survey.top - least)
+        blind = _sketched(policy, blind_guesses(policy.survey, scouts[0]))
+        yield from _finished(policy, [each for each in blind if each.route.value > least], dt)
+
+
+def _sketched(policy: Policy, routes: Iterable[Route]) -> list[Shooting]:
+    """Those that can be solved on a coarse mesh, best first."""
     from .shooting import Shooting
 
-    problem, some = policy.survey.plant, itertools.islice(guesses(policy, scouts), GUESSES)
-    tries = [Shooting(policy, problem, guess) for guess in some]
-    solved = [each for each in tries if each.solve(COARSE)]
-    for best in sorted(solved, key=lambda each: -each.route.value):
+    tries = (Shooting(policy, policy.survey.plant, guess) for guess in routes)
+    return sorted(
+        (each for each in tries if each.solve(COARSE)), key=lambda each: -each.route.value
+    )
+
+
+def _finished(policy: Policy, solved: list[Shooting], dt: float) -> Found:
+    """The first that can be solved on a fine mesh."""
+    from .shooting import Shooting
+
+    problem = policy.survey.plant
+    for best in solved:
         best.spread_nodes(COARSE)
         if (script := best.finish(FINE, dt)) is not None:
             break

@@ -79,9 +79,8 @@ class Receding:
     def _search(self, x: Array, dt: float) -> Script | Nominal:
         """Derivatives will do only where the Hamiltonian is quadratic in u, and find no route."""
         policy, survey = self.policy, self.policy.survey
-        short = Script.begun(policy, x, dt, GENERATIONS)
-        if self.problem.scales.form.closed:
-            best, *_ = scout(policy, x, dt, short.in_steps(coarse_step(survey, dt)))
-            return Nominal.along(policy, best, dt, ITERATIONS)
-        long = Script.begun(policy, x, dt, GENERATIONS, FURTHER)
-        return long if long.value > short.value - DOUBT * survey.spread else short
+        short, long = (Script.begun(policy, x, dt, GENERATIONS, k) for k in (1, FURTHER))
+        if not self.problem.scales.form.closed:
+            return long if long.value > short.value - DOUBT * survey.spread else short
+        openings = (script.in_steps(coarse_step(survey, dt)) for script in (short, long))
+        return Nominal.along(policy, scout(policy, x, dt, *openings)[0], dt, ITERATIONS)

@@ -18,6 +18,7 @@ from .tracking import script_for
 FEASIBLE = 1e-4  # the most by which a solution may miss a constraint, and still be worth a run
 PASSES = 3  # of spreading the nodes, and of corrections
 UNEVEN = 8  # times the mean motion in an interval, which is too much for one
+BERTH = 1e-5  # half-widths from an edge that would end the run, for a route that goes along it
 STEADY = 1e-9  # half-widths, by which corrections that are final still change
 
 
@@ -131,7 +132,8 @@ class Shooting:
         """On the unknowns and on the constraints. Each has a row of lows and a row of highs."""
         problem, start = self.problem, self._scaled(self.route.x[0])
         zeros = np.zeros((2, count, len(start)))
-        z = zeros + self._scaled(self.box)[:, None] + corrections.faces
+        box = self._scaled(self.box) + [[BERTH], [-BERTH]] * problem.domain.endings
+        z = zeros + box[:, None] + corrections.faces
         if self.kind is Ending.EXIT and self.face:
             z[:, -1, self.face[1]] = self._scaled(self.box)[self.face]
         w = np.where(self.controls.periodic, FREE, [[0], [1]])[:, None].repeat(count, 1)

@@ -105,8 +105,10 @@ class Judge:
             text = f"{len(doomed)} of the starts cannot stay inside under any control tried, "
             text += f"such as {', '.join(map(self._at, mildest))}. "
             yield Finding("doomed", None, f"{text}V there is rough, and includes the penalty")
-        if len(rows := np.setdiff1d(self.excused, self.judged)):
-            text = f"runs from {', '.join(map(self._at, rows))} push through a wall, and are not "
+        if excused := np.setdiff1d(self.excused, self.judged).tolist():
+            text = (
+                f"runs from {', '.join(map(self._at, excused))} push through a wall, and are not "
+            )
             yield Finding(
                 "borderline", None, f"{text}judged, since they begin next to doomed states"
             )

@@ -15,6 +15,7 @@ from scipy import special
 from baselines import GridDP
 from ctrl_envs import Angle, Choices, ControlEnv, GreedyController, Interval
 from ctrl_envs.compiler import Untraceable
+from ctrl_envs.planning import improve, scout
 from ctrl_envs.planning.terms import Term
 from experiments.accuracy.field.jobs import real_runs
 from experiments.problems.field import FIELD
@@ -49,6 +50,18 @@ def test_a_plan_is_the_best_run_that_the_env_allows(name):
     plan = clueless(case.problem).plan(case.starts[0])
     assert abs(case.excess(plan.value)) < 1e-3
     assert replayed(plan) == (pytest.approx(plan.value, rel=1e-6), True)
+
+
+def test_it_runs_along_an_edge_that_would_end_the_episode():
+    plan = clueless(line("exit", exit_reward=lambda x: 0 * x[:, 0] - 1)).plan([0.5])
+    assert plan.value == pytest.approx(1.5 - np.exp(-0.5), rel=1e-3)
+
+
+def test_blind_guesses_find_a_route_that_the_controller_does_not():
+    case = FIELD["8 Furuta pendulum"]()
+    agent, (x,), dt = clueless(case.problem), case.starts, case.problem.dt
+    near = improve(agent, scout(agent, x, dt), dt, 5000)
+    assert case.excess(agent.plan(x).value) < 0.03 < case.excess(-near.value)
 
 
 def test_it_rides_an_obstacle_without_touching_it():
