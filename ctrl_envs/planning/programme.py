@@ -28,7 +28,6 @@ IPOPT = {
     "mumps_scaling": 0,
     "mumps_pivot_order": 0,
 }
-ROUGH = {"tol": 1e-4, "constr_viol_tol": 1e-6}  # which will do to rank routes
 WARM = {"warm_start_init_point": "yes", "mu_init": 1e-8}
 WARM |= {f"warm_start_{a}_push": 1e-9 for a in ("bound", "slack_bound", "mult_bound")}
 WARM |= {f"warm_start_{a}_frac": 1e-9 for a in ("bound", "slack_bound")}

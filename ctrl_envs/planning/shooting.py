@@ -11,7 +11,7 @@ from ctrl_envs.scoring.lifetime import WINDOW
 
 from .finishing import Quadratic, finisher
 from .meshes import Corrections, corrections_for, mesh_for
-from .programme import FREE, IPOPT, ROUGH, WARM, Ending, programme, smoothed
+from .programme import FREE, IPOPT, WARM, Ending, programme, smoothed
 from .routes import Route, until_rest
 from .tracking import script_for
 
@@ -64,8 +64,7 @@ class Shooting:
         mesh, tail = np.array(self._mesh), np.append(centre, self.tail)
         self._programme = programme(self.problem, mesh, self._stake, self.kind, tail)
         z, w = self._scaled(x), (u - controls.low) / (controls.high - controls.low)
-        unknowns = np.hstack([*np.hstack([z[:-1], w]), z[-1], 1])
-        return self._attempt(unknowns, Corrections(), IPOPT if dt else IPOPT | ROUGH)
+        return self._attempt(np.hstack([*np.hstack([z[:-1], w]), z[-1], 1]), Corrections(), IPOPT)
 
     def spread_nodes(self, count: int) -> None:
         """Solve again for as long as a poor guess has left them in the wrong places."""
