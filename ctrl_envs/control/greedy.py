@@ -130,6 +130,10 @@ class Policy:
         signature = getattr(self.value_function, "signature", None)
         return signature() if signature and self.problem.traceable else None
 
+    @property
+    def traceable(self) -> bool:
+        return self.signature is not None
+
     def sketch(self) -> Policy:
         """One that acts much as this does, and for less work if this does more than follow V."""
         if type(self).act is Policy.act:  # and it keeps its programs

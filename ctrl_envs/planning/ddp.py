@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ctrl_envs.common import Array
-from ctrl_envs.compiler import scan
+from ctrl_envs.compiler import fused, scan
 from ctrl_envs.control import Policy, concave, curvature_stencil
 from ctrl_envs.dynamics import step
 from ctrl_envs.problem import Problem
@@ -62,23 +62,23 @@ class Nominal(NamedTuple):
         return self._replace(x=np.vstack([start, self.x[1:]]))._graded(dt)._iterated()
 
     def _iterated(self) -> Nominal:
-        policy, problem, x = self.policy, self.policy.survey.plant, self.x.copy()
+        policy, problem, x = self.policy, self.policy.survey.plant, self.x
         laws = self._laws()[:, DAMPED]
         u = self.u[:, None] + STRIDES[:, None] * laws[..., 0]
         nodes, h = (a[:, None].repeat(len(DAMPED), 1) for a in (x[:-1], self.h))
         begun, series = (Progress.at(x[0], len(DAMPED)), u[0]), (nodes, u, laws[..., 1:], h)
         (paths, earned, left), u = scan(_tracked, problem, begun, series, traced=problem.traceable)
-        v, p = policy.value_function(paths[-1])
+        v, slopes = _worth(policy, paths[-1], policy.signature)
         best = (returns := earned[-1] + left[-1] * v).argmax()
         damping = self.damping * (DAMPINGS[DAMPED[best]] ** 0.5 if best else 3)
-        x[1:], tail = paths[:, best], self.tail._replace(slope=p[best] * problem.domain.half)
+        x, tail = np.vstack([x[0], paths[:, best]]), self.tail._replace(slope=slopes[best])
         damping = min(max(damping, 1e-3), 100)
         return self._replace(x=x, u=u[:, best], tail=tail, damping=damping, value=returns[best])
 
     def later(self, dt: float) -> Nominal:
         """Without its first hold, and with another at the end if there is room."""
-        policy, x, u, h, usual, tail = self[:6]
-        x, u, h = x[1:], u[1:], h[1:]
+        policy, usual, tail = self.policy, self.usual, self.tail
+        x, u, h = self.x[1:], self.u[1:], self.h[1:]
         if h.sum() < (HOLDS - 1) * usual + dt / 2:
             x = np.vstack([x, step(policy.survey.plant, x[-1:], u[-1:], usual).landing.x])
             u, h, tail = np.vstack([u, u[-1]]), np.append(h, usual), _tail(policy, x[-1])
@@ -86,10 +86,10 @@ class Nominal(NamedTuple):
 
     def _graded(self, dt: float) -> Nominal:
         """With its first hold halved until it is dt. A long one may cross a wall and come back."""
-        policy, x, u, h = self[:4]
+        problem, x, u, h = self.policy.survey.plant, self.x, self.u, self.h
         while (steps := round(h[0] / dt)) > 1:
             half = steps // 2 * dt
-            x = np.vstack([x[0], step(policy.survey.plant, x[:1], u[:1], half).landing.x, x[1:]])
+            x = np.vstack([x[0], step(problem, x[:1], u[:1], half).landing.x, x[1:]])
             u, h = np.vstack([u[0], u]), np.hstack([half, h[0] - half, h[1:]])
         return self._replace(x=x, u=u, h=h)
 
@@ -98,54 +98,67 @@ class Nominal(NamedTuple):
         from .sweep import sweep  # numba takes a moment to import
 
         survey, problem = self.policy.survey, self.policy.survey.plant
-        controls: Any = problem.control_set
-        half, reach = problem.domain.half, (controls.high - controls.low) / 2
-        moves, costs, left = _expansion(problem, self.x, self.u, self.h)
-        tail = np.zeros((len(half) + 1,) * 2)
-        tail[0, 1:] = tail[1:, 0] = -left * self.tail.slope
-        tail[1:, 1:] = -left * self.tail.bend
-        room = np.stack([controls.low - self.u, controls.high - self.u], 2) / reach[:, None]
-        room[:, controls.periodic] = -1, 1
-        unit = (np.ptp(problem.scales.rates) or survey.spread * survey.speed) * self.h[-1]
-        # A wall's penalty has no slope until it is too late, so some steps are shorter near one.
-        domain, wary = problem.domain, np.ones(costs.shape[:2])
-        gaps = np.where(domain.walls[:, None], domain.clearance(self.x[:-1]) / half, np.inf).min(0)
-        wary[:, 1 : 1 + len(half)] += (NEAR_WALL / gaps.clip(min=WIDE_NUDGE)) ** 2
-        dampings = unit * self.damping * DAMPINGS * wary[..., None] ** WARINESS
-        laws = [
-            sweep(moves, costs, tail, room, each.copy()) for each in dampings.transpose(2, 0, 1)
-        ]
-        # The recursion may overflow on a motion that nothing can steady.
-        return (
-            np.nan_to_num(np.stack(laws, 1)).clip(-1e12, 1e12) * reach[:, None] / np.append(1, half)
+        half, controls = problem.domain.half, problem.control_set
+        moves, costs, leak, room, wary = _expansion(
+            problem, self.x[:-1], self.u, self.h, self.x[1:]
         )
+        left, tail = np.append(1, 1 - leak).cumprod(), np.zeros((len(half) + 1,) * 2)
+        tail[0, 1:] = tail[1:, 0] = self.tail.slope
+        tail[1:, 1:] = self.tail.bend
+        given = moves, left[:-1, None, None] * costs, -left[-1] * tail, room
+        moves, costs, tail, room = map(np.ascontiguousarray, given)
+        unit = (np.ptp(problem.scales.rates) or survey.spread * survey.speed) * self.h[-1]
+        dampings = np.ascontiguousarray((unit * self.damping * wary).swapaxes(0, 1))
+        laws = np.stack([sweep(moves, costs, tail, room, each) for each in dampings], 1)
+        laws[~(abs(laws) < 1e12)] = 0  # they may overflow on a motion that nothing can steady
+        return laws * ((controls.high - controls.low)[:, None] / 2 / np.append(1, half))
 
 
 def _tail(policy: Policy, x: Array) -> Tail:
     around, half = curvature_stencil(policy.survey.plant, x[None]), policy.problem.domain.half
-    slopes = policy.value_function(around.points[0])[1] * half
+    slopes = _worth(policy, around.points[0], policy.signature)[1]
     return Tail(slopes.mean(0), concave(around.slopes(slopes)[0] * half[:, None]))
 
 
-def _expansion(problem: Problem, x: Array, u: Array, h: Array) -> tuple[Array, Array, float]:
-    """`sweep`'s moves and costs about a script, in half-widths; and the weight of what follows."""
-    domain, controls, (count, n) = problem.domain, problem.control_set, x[:-1].shape
-    y, reach = np.hstack([x[:-1], u]), (controls.high - controls.low) / 2
+@fused
+def _worth(policy: Policy, x: Array, signature: Any) -> tuple[Array, Array]:
+    """V, and its slope in half-widths. The signature gives another V another program."""
+    v, p = policy.value_function(x)
+    return v, p * policy.problem.domain.half
+
+
+@fused
+def _expansion(problem: Problem, x: Array, u: Array, h: Array, after: Array) -> tuple[Array, ...]:
+    """For each hold, in half-widths: its move, cost and leak, the room for u, and the dampings."""
+    controls: Any = problem.control_set
+    domain, (count, n) = problem.domain, x.shape
+    y, reach = np.hstack([x, u]), (controls.high - controls.low) / 2
     # Differences go inwards, since the user's functions need only make sense in the box.
-    signs = np.where(y > np.append(domain.middle, controls.low + reach), -1, 1)[:, None]
+    signs = np.where(y > np.append(domain.middle, controls.low + reach), -1.0, 1.0)[:, None]
     units, (axes, pairs, index) = signs * np.append(domain.half, reach), _offsets(y.shape[1])
     near, wide = ((y[:, None] + each * units).reshape(-1, y.shape[1]) for each in (axes, pairs))
     move = step(problem, near[:, :n], near[:, n:], h.repeat(len(axes)))
     gain, leak = (a.reshape(count, 1, -1) for a in move.backup(problem.discount_rate))
-    ends, left = move.landing.x.reshape(count, -1, n), np.cumprod([1, *1 - leak[:, 0, 0]])
-    moves = np.zeros((count, 1 + n, len(axes)))
-    moves[:, 0, 0], moves[:, 1:, 0] = 1, domain.between(x[1:], ends[:, 0]) / domain.half
-    moves[:, 1:, 1:] = (domain.between(ends[:, :1], ends[:, 1:]) / domain.half).mT * signs / NUDGE
+    ends = move.landing.x.reshape(count, -1, n)
+    gap = domain.between(after, ends[:, 0]) / domain.half
+    slopes = (domain.between(ends[:, :1], ends[:, 1:]) / domain.half).mT * signs / NUDGE
+    moves = np.hstack([np.tile(np.eye(1, len(axes)), (count, 1, 1)), np.dstack([gap, slopes])])
     r = problem.r(wide[:, :n], wide[:, n:]).reshape(count, -1)[:, index]
     bends = (r - r[:, :1] - r[..., :1] + r[:, :1, :1]) * h[:, None, None] / WIDE_NUDGE**2
     bends[:, 1:, 1:] *= signs * signs.mT
     bends[:, 0, 1:] = bends[:, 1:, 0] = ((gain[..., 1:] - gain[..., :1]) * signs)[:, 0] / NUDGE
-    return moves, -left[:-1, None, None] * bends, left[-1]
+    room = np.dstack([controls.low - u, controls.high - u]) / reach[:, None]
+    room = np.where(controls.periodic[:, None], np.array([-1.0, 1.0]), room)
+    return moves, -bends, leak[:, 0, 0], room, _dampings(problem, x)
+
+
+def _dampings(problem: Problem, x: Array) -> Array:
+    """A wall's penalty has no slope until it is too late, so some steps are shorter near one."""
+    domain, count = problem.domain, len(x)
+    gaps = np.where(domain.walls[:, None], domain.clearance(x) / domain.half, np.inf).min(0)
+    near = 1 + (NEAR_WALL / np.maximum(gaps, WIDE_NUDGE)) ** 2
+    wary = np.hstack([np.ones((count, 1)), near, np.ones((count, problem.control_set.size))])
+    return DAMPINGS[:, None] * wary[:, None] ** WARINESS[:, None]
 
 
 @functools.cache

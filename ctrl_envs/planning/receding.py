@@ -11,6 +11,7 @@ from ctrl_envs.scoring import coarse_step
 
 from .ddp import Nominal
 from .guesses import scout
+from .routes import in_steps
 from .sampling import Script
 
 ELSEWHERE = 0.2  # half-widths beyond a step from where it should be, at which a script is of no use
@@ -34,6 +35,7 @@ class Receding:
     def __init__(self, policy: Policy) -> None:
         self.policy, self.problem = policy, policy.survey.plant
         self.runs, self.saved = list[Run](), float(SEARCHES)
+        self._greatest_rate = np.abs(self.problem.scales.rates).max()
 
     def begin(self, x: Array) -> None:
         """Runs from these states are new, and each is owed a search."""
@@ -42,10 +44,10 @@ class Receding:
 
     def act(self, x: Array, dt: float) -> Array:
         known = [self._recalled(state, dt) for state in x]
-        found = [self._next(state, run, dt) for state, run in zip(x.copy(), known, strict=True)]
-        u, used = np.array([run.script.u[0] for run in found]), set(map(id, known))
-        ends = zip(found, step(self.problem, x, u, dt).landing.x, strict=True)
-        later = (run._replace(x=end, script=run.script.later(dt)) for run, end in ends)
+        found = [self._next(state, run, dt) for state, run in zip(x, known, strict=True)]
+        u, used = np.array([script.u[0] for script, _ in found]), set(map(id, known))
+        ends = zip(step(self.problem, x, u, dt).landing.x, found, strict=True)
+        later = (Run(end, dt, script.later(dt), searched) for end, (script, searched) in ends)
         self.runs = [*(run for run in self.runs if id(run) not in used), *later][-MAX_RUNS:]
         return u
 
@@ -60,27 +62,31 @@ class Receding:
         domain, most = self.problem.domain, ELSEWHERE + 2 * dt * self.policy.survey.speed
         return abs(domain.between(x, others) / domain.half).max(1) / most
 
-    def _next(self, x: Array, last: Run | None, dt: float) -> Run:
-        """A new run needs a search, and so does one whose script has lost value.
+    def _next(self, x: Array, last: Run | None, dt: float) -> tuple[Script | Nominal, bool]:
+        """The script from x, and whether its route was searched for.
 
-        Searches are saved up for, so that the mean cost of an action is bounded whatever is asked.
+        A new run needs a search, and so does one whose script has lost value. Searches are saved up
+        for, so that the mean cost of an action is bounded whatever is asked.
         """
-        self.saved, survey = self.saved + (self.saved < SEARCHES) / SAVING, self.policy.survey
-        if not last and self.saved < 1:
-            return Run(x, dt, Script.begun(self.policy, x, dt, 0), searched=False)
-        runs = [last._replace(script=last.script.improved(x, dt))] if last else []
-        allowed = DOUBT * survey.spread + dt * np.abs(self.problem.scales.rates).max()
-        sound = last and last.searched and runs[0].script.value > last.script.value - allowed
-        if not sound and self.saved >= 1:
-            self.saved -= 1
-            runs = [*(run for run in runs if run.searched), Run(x, dt, self._search(x, dt), True)]
-        return max(runs, key=lambda run: run.script.value)
+        self.saved += (self.saved < SEARCHES) / SAVING
+        if not (last and last.searched):
+            if self.saved >= 1:
+                return self._search(x, dt), True
+            rough = last.script.improved(x, dt) if last else Script.begun(self.policy, x, dt, 0)
+            return rough, False
+        script = last.script.improved(x, dt)
+        setback = last.script.value - script.value - dt * self._greatest_rate
+        if setback > DOUBT * self.policy.survey.spread and self.saved >= 1:
+            script = max(script, self._search(x, dt), key=lambda each: each.value)
+        return script, True
 
     def _search(self, x: Array, dt: float) -> Script | Nominal:
         """Derivatives will do only where the Hamiltonian is quadratic in u, and find no route."""
         policy, survey = self.policy, self.policy.survey
+        self.saved -= 1
         short, long = (Script.begun(policy, x, dt, GENERATIONS, k) for k in (1, FURTHER))
         if not self.problem.scales.form.closed:
             return long if long.value > short.value - DOUBT * survey.spread else short
-        openings = (script.in_steps(coarse_step(survey, dt)) for script in (short, long))
+        h = coarse_step(survey, dt)
+        openings = (in_steps(script.u, script.h.cumsum(), h) for script in (short, long))
         return Nominal.along(policy, scout(policy, x, dt, *openings)[0], dt, ITERATIONS)

@@ -30,8 +30,7 @@ class Route(NamedTuple):
         return self.u[np.searchsorted(self.t[1:-1], t, "right")]
 
     def script(self, dt: float) -> Array:
-        """Its controls, one for each interval of dt."""
-        return self.controls_at(dt * (np.arange(np.ceil(self.t[-1] / dt - 1e-9)) + 0.5))
+        return in_steps(self.u, self.t[1:], dt)
 
     def unwrapped(self, domain: Domain) -> Route:
         """With no jumps in its angles."""
@@ -39,6 +38,12 @@ class Route(NamedTuple):
 
     def first(self, steps: int) -> Route:
         return Route(self.t[: steps + 1], self.x[: steps + 1], self.u[:steps], self.value, False)
+
+
+def in_steps(u: Array, ends: Array, dt: float) -> Array:
+    """Controls that are held until these times, as one for each interval of dt."""
+    middles = dt * (np.arange(np.ceil(ends[-1] / dt - 1e-9)) + 0.5)
+    return u[np.searchsorted(ends[:-1], middles, "right")]
 
 
 def follow(

@@ -90,7 +90,8 @@ class Script(NamedTuple):
         chosen = u[:, best]
         if isinstance(controls, FiniteControls):  # which a sum of changes has rounded
             chosen, by_u = controls.table[controls.nearest(chosen)], 0 * by_u
-        return Script(*self[:2], chosen, h[:, best], (by_u, by_h), returns[best], ends[best])
+        found = chosen, h[:, best], (by_u, by_h), returns[best], ends[best]
+        return Script(self.policy, self.rng, *found)
 
     def later(self, dt: float) -> Script:
         """A hold that is used up gives way to a greedy one at the end, or else splits another."""
@@ -104,11 +105,6 @@ class Script(NamedTuple):
             h[longest := h.argmax()] /= 2
             u, h = np.insert(u, longest, u[longest], 0), np.insert(h, longest, h[longest])
         return self._replace(u=u, h=h, trend=(0 * u, 0 * h))
-
-    def in_steps(self, dt: float) -> Array:
-        """Its controls, one for each interval of dt."""
-        ends = self.h.cumsum()
-        return self.u[np.searchsorted(ends, np.arange(dt / 2, ends[-1], dt))]
 
     def _children(self, dt: float) -> tuple[Array, Array]:
         """Itself, some that follow the trend, some that end otherwise, and many at random."""

@@ -15,9 +15,7 @@ from .lifetime import HORIZON, lifetimes
 from .rollout import Runs, rollout
 
 STARTS, STEPS = 64, 500
-PUSH = (
-    0.01  # the least penalty, as a share of what is at stake, that counts as pushing through a wall
-)
+PUSH = 0.01  # of what is at stake: the least penalty that counts as pushing through a wall
 
 
 class Validation(NamedTuple):

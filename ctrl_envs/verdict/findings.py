@@ -37,8 +37,8 @@ class Judge:
         own, best, doomed, losses = evidence.own, evidence.best, evidence.doomed, evidence.losses
         pushing = np.flatnonzero(~doomed & (own.penalties > PUSH * evidence.stakes.each))
         # Where doom begins V jumps, and the least error decides. A start that was asked for counts.
-        excused = pushing[np.argsort(-losses[pushing])][: 0 if listed else None]
-        self.excused = excused = evidence.near_doom(excused)[: borderline(doomed)]
+        near = pushing[:0] if listed else evidence.near_doom(pushing[np.argsort(-losses[pushing])])
+        self.excused = excused = near[: borderline(doomed)]
         self.judged = np.setdiff1d(np.flatnonzero(~doomed | doomed.all()), excused)
         self.judged = self.judged if len(self.judged) else pushing
         self.pushing = np.intersect1d(pushing, self.judged)
