@@ -29,6 +29,12 @@ class Corrections(NamedTuple):
     levels: Any = 0.0  # (N, regions): likewise, to stay out of each region
 
 
+def moves_of(problem: Problem, route: Route) -> Array:
+    """How many half-widths each interval covers. The clock of a finite horizon does not count."""
+    moves = abs(np.diff(route.x, axis=0) / problem.domain.half)
+    return moves[:, : -1 if problem.horizon else None].max(1)
+
+
 def mesh_for(problem: Problem, guess: Route, count: int, free: bool, dt: float | None) -> Mesh:
     """Half of the nodes follow the motion. Given dt, they fall where the control can change.
 
@@ -36,8 +42,7 @@ def mesh_for(problem: Problem, guess: Route, count: int, free: bool, dt: float |
     `free`, so is the time of the end.
     """
     end, h = guess.t[-1], np.diff(guess.t)
-    moves = abs(np.diff(guess.x, axis=0) / problem.domain.half)
-    motion = np.cumsum(np.sqrt(h * moves[:, : -1 if problem.horizon else None].max(1)) + 1e-300)
+    motion = np.cumsum(np.sqrt(h * moves_of(problem, guess)) + 1e-300)
     time = annuity(problem.discount_rate / 2, guess.t)
     progress = np.append(0, motion / motion[-1]) + time / time[-1]
     t = np.interp(np.linspace(0, 2, count + 1), progress, guess.t)

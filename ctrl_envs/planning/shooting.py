@@ -10,7 +10,7 @@ from ctrl_envs.problem import FiniteControls, Problem
 from ctrl_envs.scoring.lifetime import WINDOW
 
 from .finishing import Quadratic, finisher
-from .meshes import Corrections, corrections_for, mesh_for
+from .meshes import Corrections, corrections_for, mesh_for, moves_of
 from .programme import FREE, IPOPT, WARM, Ending, programme, smoothed
 from .routes import Route, until_rest
 from .tracking import script_for
@@ -69,7 +69,7 @@ class Shooting:
     def spread_nodes(self, count: int) -> None:
         """Solve again for as long as a poor guess has left them in the wrong places."""
         for _ in range(PASSES):
-            moves = abs(np.diff(self._scaled(self.route.x), axis=0)).max(1)
+            moves = moves_of(self.problem, self.route)
             if moves.max() <= UNEVEN * moves.mean() or not self.solve(count):
                 return
 

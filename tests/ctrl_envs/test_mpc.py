@@ -13,6 +13,7 @@ from ctrl_envs.planning import Receding, receding
 from ctrl_envs.planning.sweep import sweep
 from experiments.accuracy.field.jobs import real_runs
 from experiments.problems.field import FIELD
+from pinn_agent import HJBPINN
 from tests.ctrl_envs.test_check import with_gain
 from tests.ctrl_envs.test_control import greedy_on
 from tests.support import line, lq, lq_gain
@@ -66,6 +67,14 @@ def test_it_has_the_agents_calls_and_a_run_repeats():
     assert not with_gain(lq(dt=0.05), -30).mpc().check().ok
     with pytest.raises(ValueError, match=r"NaN|finite"):
         mpc.control([np.nan])
+
+
+def test_it_follows_the_agents_later_training(tmp_path, unchecked):
+    agent = HJBPINN(lq(dt=0.05, controls=[Interval(-0.2, 0.2)], discount_rate=0.1), seed=0)
+    before = agent.mpc().control([0.1])
+    agent.learn(64).save(tmp_path / "a")
+    after = agent.mpc().control([0.1])
+    assert before != after == HJBPINN.load(tmp_path / "a", agent.problem).mpc().control([0.1])
 
 
 def test_searches_are_rationed_and_one_that_was_put_off_is_made_up(monkeypatch):
