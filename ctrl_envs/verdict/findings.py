@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctrl_envs.common import Array
+from ctrl_envs.dynamics import step
 from ctrl_envs.planning import Route
 from ctrl_envs.problem import FiniteControls, Problem
 from ctrl_envs.scoring import PUSH, borderline
@@ -160,14 +161,20 @@ class Judge:
 
 
 def _waste(problem: Problem, route: Route) -> float:
-    """The reward that a run would gain if its controls were averaged over a few steps."""
-    t, x, u, *_ = route
+    """The reward that a run would gain if, where its control swings, a few steps were averaged.
+
+    The states are averaged too, since the swings may cost only by keeping x off its goal.
+    """
+    t, x, u, *_ = route.unwrapped(problem.domain)
     count = len(u) // SMOOTHING * SMOOTHING
     if not count or problem.control_set.periodic.any():  # type: ignore[union-attr]
         return 0
-    mean = u[:count].reshape(-1, SMOOTHING, u.shape[1]).mean(1).repeat(SMOOTHING, 0)
-    gains = problem.r(x[:count], mean) - problem.r(x[:count], u[:count])
-    return float((np.exp(-problem.discount_rate * t[:-1]) * np.diff(t))[:count] @ gains)
+    x, u = (a[:count].reshape(-1, SMOOTHING, a.shape[1]) for a in (x, u))
+    changes, h = np.diff(u, axis=1), np.diff(t)[:count]
+    swings = (changes[:, 1:] * changes[:, :-1] < 0).any((1, 2)).repeat(SMOOTHING)
+    runs = (np.vstack(x), np.vstack(u)), (a.mean(1).repeat(SMOOTHING, 0) for a in (x, u))
+    real, even = (step(problem, problem.domain.confine(y), v, h).rate for y, v in runs)
+    return float(swings * h * np.exp(-problem.discount_rate * t[:count]) @ (even - real))
 
 
 def _apart(a: float, b: float) -> tuple[str, str]:

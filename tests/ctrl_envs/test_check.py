@@ -200,6 +200,13 @@ def test_chatter_is_named_with_its_cost():
     assert "chatter" in failures(greedy_on(lq(), lambda x: -9 * abs(x[:, 0])).check(starts=[0.505]))
 
 
+def test_so_is_chatter_that_costs_only_by_keeping_the_state_off_its_goal():
+    """V is exact and u is free, but each step jumps across the goal."""
+    problem, value, *_ = CASES["two_goals"]()
+    assert "chatter" in failures(greedy_on(problem, value).check(starts=[0.89]))
+    assert greedy_on(problem.replace(dt=0.001), value).check(starts=[0.89]).ok
+
+
 def test_with_noise_rivals_find_a_poor_gain():
     problem = lq(diffusion=lambda x, u: 0.1 + 0 * x[..., None], states=[Interval(-1, 1, "open")])
 
