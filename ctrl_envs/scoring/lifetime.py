@@ -50,8 +50,8 @@ def lifetimes(
 
     A run has settled when at its present pace, in the problem's timescale, it would move less than
     `settled` half-widths of the box, and its reward rate would change by less than `steady` times
-    the range that it has had. Unless it has ended, it is taken to go on at its latest rate. Paces
-    and rates are measured over `length` steps.
+    the range that it has had. Unless it has ended, it is taken to go on at its latest rate, and the
+    longer that counts for, the steadier it must be. Paces and rates are over `length` steps.
     """
     domain, rho, timescale = problem.domain, problem.discount_rate, problem.scales.timescale
     out = Lifetimes(
@@ -61,15 +61,14 @@ def lifetimes(
     windows = math.ceil(min(longest / dt, limit) / length)
     rows, for_ever = np.arange(len(x)), math.inf if rho else problem.duration
     span, rates = length * dt, np.tile([np.inf, -np.inf, 0], (len(x), 1))  # least, most, latest
+    lasting = max(timescale, annuity(rho, problem.horizon or for_ever))
     for window in range(windows):
         runs = stretch(rows, x, steps := range(window * length, (window + 1) * length))
         moved = abs(domain.between(x, runs.x) / domain.half).max(1) / span
         (least, most, before), rate = rates[rows].T, runs.totals[:, 1]
         rates[rows] = np.stack([np.minimum(least, rate), np.maximum(most, rate), rate], 1)
         change = abs(rate - before) / span * math.exp(-rho * steps.stop * dt) / steady
-        still = (moved * timescale < settled) & (
-            change * timescale <= np.ptp(rates[rows, :2], axis=1)
-        )
+        still = (moved * timescale < settled) & (change * lasting <= np.ptp(rates[rows, :2], 1))
         still &= window > 0 and not problem.noises
         x, over = runs.x, ~runs.live | still | (window == windows - 1)
         left: Any = problem.horizon - x[:, -1] if problem.horizon else for_ever

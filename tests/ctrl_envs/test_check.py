@@ -141,6 +141,15 @@ def test_a_distant_horizon_still_pays():
     ).returns == pytest.approx(5)
 
 
+@pytest.mark.parametrize("rho", [0, 1e-2, 1e-4, 1e-6])
+def test_a_slow_discount_does_not_magnify_a_run_that_has_yet_to_settle(rho):
+    gain = 1 - rho / 2 + np.hypot(1, 1 - rho / 2)
+    controller = with_gain(slow_lq(discount_rate=rho).problem, gain)
+    assert (report := controller.check(starts=[1.08])).ok, report
+    for found in (*report.returns, controller.plan([1.08]).value):
+        assert found == pytest.approx(-gain * 1.08**2, rel=1e-3)
+
+
 def with_gain(problem, gain):
     """On `lq`, u = -gain·x."""
     return greedy_on(problem, lambda x: -gain * x[:, 0] ** 2)
