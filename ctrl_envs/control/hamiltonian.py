@@ -46,8 +46,8 @@ def diffusion_term(problem: Problem, x: Array, u: Array, hessian: Array | None) 
 
 
 def unconstrained(problem: Problem, x: Array, p: Array, hessian: Any = None) -> Array:
-    """The control that maximises that Hamiltonian."""
-    return best_by(problem, hamiltonian, x, p, hessian)[0]
+    """The control that maximises that Hamiltonian. The noise's term takes n³ work for each try."""
+    return best_by(problem, hamiltonian, x, p, hessian if problem.scales.steers_noise else None)[0]
 
 
 @fused

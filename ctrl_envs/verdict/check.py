@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from ctrl_envs.common import Array, finite_array, positive
 from ctrl_envs.control import Policy
 from ctrl_envs.planning import Plan
-from ctrl_envs.scoring import MAX_STEPS, lifespan
+from ctrl_envs.scoring import MAX_STEPS, coarse_step, lifespan
 
 from .bound import excess_over_v
 from .evidence import Evidence
@@ -20,7 +20,7 @@ from .stakes import stakes_of, usual_starts
 
 TOLERANCE = 0.03
 STARTS, MAX_STARTS = 64, 10_000
-FEW_STARTS, SLOW_STARTS = 16, 4  # with noise, and for a controller that looks ahead
+FEW_STARTS, SLOW_STARTS = 16, 4  # where each run costs more, and for `mpc`
 PROVEN = 0.5  # of the tolerance: a bound on the loss that leaves nothing to search for
 PROVEN_STARTS = 8
 PLANS, MORE_PLANS = 2, 8  # from the problem's own starts, and from a caller's
@@ -81,8 +81,10 @@ def _gather(policy: Policy, starts: Array | None, dt: float, tolerance: float) -
         gaps = abs(evidence.values - evidence.own.returns) - 2 * evidence.own_luck + excess
         if (gaps <= PROVEN * tolerance * evidence.stakes.each).all():
             return evidence
-    noisy = policy.problem.diffusion or policy.viscosity
-    evidence = runs(SLOW_STARTS if not policy.greedy else FEW_STARTS if noisy else STARTS, True)
+    # Rivals that only followed ∇V would be quicker, but would miss what looking ahead loses.
+    far = coarse_step(survey, dt) > survey.longest_hold
+    costly = far or policy.problem.diffusion or policy.viscosity
+    evidence = runs(SLOW_STARTS if not policy.greedy else FEW_STARTS if costly else STARTS, True)
     evidence.plan_from_suspects(PLANS if starts is None else MORE_PLANS, starts is not None)
     return evidence
 

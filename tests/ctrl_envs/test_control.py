@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
 from ctrl_envs import Choices, GreedyController, Interval, evaluate
+from ctrl_envs.control import unconstrained
 from ctrl_envs.problem.controls import control_set
 from experiments.problems import CASES, textbook
 from experiments.problems.case import lqr
@@ -151,3 +152,9 @@ def test_a_high_gain_is_stable_at_a_coarse_interval():
     """Following ∇V would multiply x by -4 in each step."""
     problem, value, *_ = lqr([[0]], [[1]], 0.1, r=[[1e-4]], controls=[Interval(-20, 20)], dt=0.05)
     assert abs(greedy_on(problem, value).simulate([1], duration=1).x[-1]) < 1e-6
+
+
+def test_noise_that_the_control_cannot_change_takes_no_part_in_its_choice():
+    """Tracing that term for each candidate takes minutes at 50 states."""
+    problem, x = CASES["noisy_lqr"]().problem, np.array([[0.5, -0.2]])
+    assert unconstrained(problem, x, -x, np.full((1, 2, 2), np.nan)) == pytest.approx(-x / 2)
