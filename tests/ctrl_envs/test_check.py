@@ -145,7 +145,8 @@ def test_a_distant_horizon_still_pays():
 def test_a_slow_discount_does_not_magnify_a_run_that_has_yet_to_settle(rho):
     gain = 1 - rho / 2 + np.hypot(1, 1 - rho / 2)
     controller = with_gain(slow_lq(discount_rate=rho).problem, gain)
-    assert (report := controller.check(starts=[1.08])).ok, report
+    report = controller.check(starts=[1.08])
+    assert report.ok, report
     for found in (*report.returns, controller.plan([1.08]).value):
         assert found == pytest.approx(-gain * 1.08**2, rel=1e-3)
 
