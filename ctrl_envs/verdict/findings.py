@@ -169,11 +169,11 @@ def _waste(problem: Problem, route: Route) -> float:
     count = len(u) // SMOOTHING * SMOOTHING
     if not count or problem.control_set.periodic.any():  # type: ignore[union-attr]
         return 0
-    x, u = (a[:count].reshape(-1, SMOOTHING, a.shape[1]) for a in (x, u))
-    changes, h = np.diff(u, axis=1), np.diff(t)[:count]
+    run, h = (x[:count], u[:count]), np.diff(t)[:count]
+    blocks = [a.reshape(-1, SMOOTHING, a.shape[1]) for a in run]
+    changes, means = np.diff(blocks[1], axis=1), [a.mean(1).repeat(SMOOTHING, 0) for a in blocks]
     swings = (changes[:, 1:] * changes[:, :-1] < 0).any((1, 2)).repeat(SMOOTHING)
-    runs = (np.vstack(x), np.vstack(u)), (a.mean(1).repeat(SMOOTHING, 0) for a in (x, u))
-    real, even = (step(problem, problem.domain.confine(y), v, h).rate for y, v in runs)
+    real, even = (step(problem, problem.domain.confine(y), v, h).rate for y, v in (run, means))
     return float(swings * h * np.exp(-problem.discount_rate * t[:count]) @ (even - real))
 
 
