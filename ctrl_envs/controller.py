@@ -48,8 +48,8 @@ class GreedyController(Policy):
     ) -> None:
         survey = problem if isinstance(problem, Survey) else Survey(problem)
         super().__init__(survey, value, stalling or Stalling())
-        n, traced = self.problem.domain.size, self.signature is not None
-        self._single = ((n,), (1, n)) if traced else ()  # the shapes that a program answers
+        n = self.problem.domain.size
+        self._single = ((n,), (1, n)) if self.traceable else ()  # the shapes that a program answers
         self._programs: dict[tuple, tuple[Any, Program | None]] = {}
         self._kept: tuple[Any, Report] | None = None
 

@@ -32,6 +32,16 @@ class Tail(NamedTuple):
     bend: Array
 
 
+class Expansion(NamedTuple):
+    """The problem about each hold of a script, in half-widths."""
+
+    moves: Array
+    costs: Array
+    leak: Array
+    room: Array  # for u to change, below and above
+    dampings: Array
+
+
 class Nominal(NamedTuple):
     """Each control u[k] is held for h[k], and leads from x[k] to about x[k + 1]."""
 
@@ -99,17 +109,15 @@ class Nominal(NamedTuple):
 
         survey, problem = self.policy.survey, self.policy.survey.plant
         half, controls = problem.domain.half, problem.control_set
-        moves, costs, leak, room, wary = _expansion(
-            problem, self.x[:-1], self.u, self.h, self.x[1:]
-        )
-        left, tail = np.append(1, 1 - leak).cumprod(), np.zeros((len(half) + 1,) * 2)
+        local = _expansion(problem, self.x[:-1], self.u, self.h, self.x[1:])
+        left, tail = np.append(1, 1 - local.leak).cumprod(), np.zeros((len(half) + 1,) * 2)
         tail[0, 1:] = tail[1:, 0] = self.tail.slope
         tail[1:, 1:] = self.tail.bend
-        given = moves, left[:-1, None, None] * costs, -left[-1] * tail, room
-        moves, costs, tail, room = map(np.ascontiguousarray, given)
+        given = local.moves, left[:-1, None, None] * local.costs, -left[-1] * tail, local.room
         unit = (np.ptp(problem.scales.rates) or survey.spread * survey.speed) * self.h[-1]
-        dampings = np.ascontiguousarray((unit * self.damping * wary).swapaxes(0, 1))
-        laws = np.stack([sweep(moves, costs, tail, room, each) for each in dampings], 1)
+        dampings = (unit * self.damping * local.dampings).swapaxes(0, 1)
+        *model, dampings = map(np.ascontiguousarray, (*given, dampings))
+        laws = np.stack([sweep(*model, each) for each in dampings], 1)
         laws[~(abs(laws) < 1e12)] = 0  # they may overflow on a motion that nothing can steady
         return laws * ((controls.high - controls.low)[:, None] / 2 / np.append(1, half))
 
@@ -128,8 +136,7 @@ def _worth(policy: Policy, x: Array, signature: Any) -> tuple[Array, Array]:
 
 
 @fused
-def _expansion(problem: Problem, x: Array, u: Array, h: Array, after: Array) -> tuple[Array, ...]:
-    """For each hold, in half-widths: its move, cost and leak, the room for u, and the dampings."""
+def _expansion(problem: Problem, x: Array, u: Array, h: Array, after: Array) -> Expansion:
     controls: Any = problem.control_set
     domain, (count, n) = problem.domain, x.shape
     y, reach = np.hstack([x, u]), (controls.high - controls.low) / 2
@@ -149,7 +156,7 @@ def _expansion(problem: Problem, x: Array, u: Array, h: Array, after: Array) -> 
     bends[:, 0, 1:] = bends[:, 1:, 0] = ((gain[..., 1:] - gain[..., :1]) * signs)[:, 0] / NUDGE
     room = np.dstack([controls.low - u, controls.high - u]) / reach[:, None]
     room = np.where(controls.periodic[:, None], np.array([-1.0, 1.0]), room)
-    return moves, -bends, leak[:, 0, 0], room, _dampings(problem, x)
+    return Expansion(moves, -bends, leak[:, 0, 0], room, _dampings(problem, x))
 
 
 def _dampings(problem: Problem, x: Array) -> Array:

@@ -70,20 +70,25 @@ class Receding:
         """
         self.saved += (self.saved < SEARCHES) / SAVING
         if not (last and last.searched):
-            if self.saved >= 1:
+            if self._pay_for_search():
                 return self._search(x, dt), True
             rough = last.script.improved(x, dt) if last else Script.begun(self.policy, x, dt, 0)
             return rough, False
         script = last.script.improved(x, dt)
         setback = last.script.value - script.value - dt * self._greatest_rate
-        if setback > DOUBT * self.policy.survey.spread and self.saved >= 1:
+        if setback > DOUBT * self.policy.survey.spread and self._pay_for_search():
             script = max(script, self._search(x, dt), key=lambda each: each.value)
         return script, True
+
+    def _pay_for_search(self) -> bool:
+        """Spend one, if there is one in hand."""
+        paid = self.saved >= 1
+        self.saved -= paid
+        return paid
 
     def _search(self, x: Array, dt: float) -> Script | Nominal:
         """Derivatives will do only where the Hamiltonian is quadratic in u, and find no route."""
         policy, survey = self.policy, self.policy.survey
-        self.saved -= 1
         short, long = (Script.begun(policy, x, dt, GENERATIONS, k) for k in (1, FURTHER))
         if not self.problem.scales.form.closed:
             return long if long.value > short.value - DOUBT * survey.spread else short

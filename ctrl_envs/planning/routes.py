@@ -27,7 +27,7 @@ class Route(NamedTuple):
         return np.column_stack([np.interp(t, self.t, column) for column in self.x.T])
 
     def controls_at(self, t: Array) -> Array:
-        return self.u[np.searchsorted(self.t[1:-1], t, "right")]
+        return _held_at(self.u, self.t[1:], t)
 
     def script(self, dt: float) -> Array:
         return in_steps(self.u, self.t[1:], dt)
@@ -43,7 +43,11 @@ class Route(NamedTuple):
 def in_steps(u: Array, ends: Array, dt: float) -> Array:
     """Controls that are held until these times, as one for each interval of dt."""
     middles = dt * (np.arange(np.ceil(ends[-1] / dt - 1e-9)) + 0.5)
-    return u[np.searchsorted(ends[:-1], middles, "right")]
+    return _held_at(u, ends, middles)
+
+
+def _held_at(u: Array, ends: Array, t: Array) -> Array:
+    return u[np.searchsorted(ends[:-1], t, "right")]
 
 
 def follow(

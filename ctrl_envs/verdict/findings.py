@@ -107,12 +107,9 @@ class Judge:
             text += f"such as {', '.join(map(self._at, mildest))}. "
             yield Finding("doomed", None, f"{text}V there is rough, and includes the penalty")
         if excused := np.setdiff1d(self.excused, self.judged).tolist():
-            text = (
-                f"runs from {', '.join(map(self._at, excused))} push through a wall, and are not "
-            )
-            yield Finding(
-                "borderline", None, f"{text}judged, since they begin next to doomed states"
-            )
+            text = f"runs from {', '.join(map(self._at, excused))} push through a wall, "
+            text += "and are not judged, since they begin next to doomed states"
+            yield Finding("borderline", None, text)
         if faces := self._faces(domain.walls & ~domain.open, evidence.own.extent, self.judged):
             yield Finding("walls", None, f"the wall binds at {faces}, so the answer depends on it")
         if domain.open.any():
