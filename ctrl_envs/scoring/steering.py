@@ -106,7 +106,7 @@ def steer(
             runs = play(problem, y, u, dt, steps.start * dt)
         else:
             how = problem, rows_of(lens, rows), dt, far, viscosity, signature
-            quick = policy.traceable and len(rows) <= FEW and steps.stop > patience
+            quick = signature is not None and len(rows) <= FEW and steps.stop > patience
             runs, u = scan(_steered, policy, (Runs.beginning(y), u[0]), orders, *how, traced=quick)
         if watch:
             watch(rows, steps, runs, u)
