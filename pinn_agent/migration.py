@@ -35,8 +35,8 @@ def _schedule(effort: float, detail: float, rounds: int, solved: bool, **old: An
     if explored := old["explored"]:
         stage, began = Stage.ANNEAL, explored
         ends = explored + max(explored, 80, 20 * math.ceil(least / 20))
-    for polish, length in zip((Stage.POLISH, Stage.SHARPEN), old["polishes"], strict=False):
-        stage, began, ends = polish, ends, ends + length
+    for length in old["polishes"]:
+        stage, began, ends = Stage.POLISH, ends, ends + length
     if old["exact"]:
         stage, ends = Stage.CONFIRM, 1
     kept = {"effort": effort, "detail": detail, "rounds": rounds, "solved": solved}

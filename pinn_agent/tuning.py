@@ -20,7 +20,10 @@ class Tuning(Stalling):
     walkers: int = 256  # a batch for which a call's arithmetic outweighs its overhead
     crowd: int = 16  # times as many on a GPU, whose step takes about as long for all of them
     steps: int = 8  # short, so that the policy which walks is never stale
+    joined: int = 2  # walks taken as one after exploring: short ones leave ripples along a route
     averaging: Positive = 0.015  # of each update in the mean that acts, which has little jitter
+    last_averaging: Positive = 0.15  # of that: it falls with the learning rate, as V's ripples slow
+    sharpness: Positive = 3  # of the first layer as drawn: small weights are slow to make a kink
     narrow: int = 32  # a small network finds a route sooner; wider ones also learn more slowly
 
     # The walkers
@@ -31,21 +34,35 @@ class Tuning(Stalling):
     max_noise: Positive = 0.1  # in one step, beyond which V is not near enough to a quadratic
     max_stretch: int = 8  # shorter steps need longer walks, until too few walkers are left
 
-    # Where they are born
+    # What walls cost them
+    toll: Positive = 10  # times what is at stake, for each half-width: above any usual multiplier
+    berth: Positive = 0.004  # over which that fades, before a wall that takes time to brake for
+    first_berth: Positive = 0.02  # which is wider while the network is coarse
+
+    # Where they are born. The rest are near the controller's own runs, which decide the return.
     births: int = 8  # in a round, for each walker: enough that few are used twice
-    approaching: NotNegative = 0.3  # on runs backwards from a rest, a ridge too thin to hit by luck
+    at_start: NotNegative = 0.15  # since the runs are too few to stand for every start
+    at_goal: NotNegative = 0.25  # if there is one: V spreads from there, and must be precise there
+    at_large: NotNegative = 0.1  # anywhere, or a better route could go unseen
+    approaching: NotNegative = 0.2  # on runs backwards from a rest, a ridge too thin to hit by luck
     approach_after: Count = 60  # rounds, in which a wide ridge is found sooner without those
-    starting: NotNegative = 0.4  # more at the start, in the end, since the score comes from there
+    runs: int = 128  # at a time; with fewer, a start that goes wrong is seldom among them
+    run_every: int = 10  # rounds, so that runs take a tenth of the time
+    retracing: NotNegative = 0.5  # for each, from a state of the last ones
+    doubting: NotNegative = 0.7  # of those births, go by where V misjudges a run, not by its length
+    nearest: Positive = 0.002  # the least distance from a run, which shows V's slope across it
+    farthest: Positive = 0.1  # and the most, which shows how to get back
 
     # The targets, and the loss
     trace: Positive = 10  # steps in a return: more carry value further, and vary more
     slope_trace: Positive = 4  # fewer in a costate, whose errors grow at the open loop's rate
     revised_trace: Positive = 12  # unless its controls are revised, when they fade
-    switch: Positive = 0.45  # of U: a change in one step that is a jump, which no costate crosses
-    jump: Positive = 0.2  # of the Hamiltonian's terms: likewise, for a jump in f or r
+    jump: Positive = 0.2  # of the Hamiltonian's terms: a jump in f or r, which no costate crosses
+    holding: Positive = 0.03  # of a step's steering: this near a boundary, it is holding the state
     balance: NotNegative = 0.2  # ∇V's weight beside V's, for each pair of coordinates
     slope_length: Positive = 0.15  # ∇V's usual error counts as no less than V's over this length
-    robust: bool = True  # large errors count linearly, or kinks and jumps would bend the rest
+    knee: Positive = 0.01  # larger errors count linearly, or kinks and jumps would bend the rest
+    caution: Positive = 4  # times as far if V is too high, since a controller seeks out such errors
 
     # V's form and level
     prior: bool = True  # the least error in a learned slope at rest leaves the goal unreached
@@ -59,37 +76,32 @@ class Tuning(Stalling):
     relaxation: NotNegative = 0.15  # of V's constant error, removed at each walk; more overshoots
     max_gain: NotNegative = 3  # on that, while V is moving, since it magnifies other errors too
     max_lift: NotNegative = 20  # and upwards, which is safer than where the head is coarse
-    rescaling: NotNegative = 0.1  # of the way to V's own spread in a round; the survey's is large
+    rescaling: NotNegative = 0.1  # of the way to what is at stake in a round; the survey's is large
 
     # The stages; lengths are for each unit of effort
     check_every: int = 20  # rounds between validations, which then take a tenth of the time
     least_exploring: int = 30  # a swing-up shows no progress at first
-    most_exploring: int = 120  # so that a return which creeps up cannot put off annealing
-    least_annealing: int = 60  # V is still rough when the route has been found
+    most_exploring: int = 50  # so that a return which creeps up cannot put off annealing
+    least_annealing: int = 80  # V is still rough when the route has been found
     progress: Positive = 0.01  # the least gain in the return that earns more exploring
     first_noise: NotNegative = 4e-3  # √(2εh): enough to round a kink, too little to hide a goal
     last_noise: NotNegative = 1 / 16  # of that, below which it has no effect
-    inviscid: Positive = 0.5  # ε is 0 from this point of annealing, so that V can lose its blur
+    inviscid: Positive = 0.4  # ε is 0 from this point of annealing, so that V can lose its blur
     last_rate: NotNegative = 0.02  # of the learning rate, so that the last rounds still count
-    attempts: int = 3  # each twice as long, and ending with steps half as long
-    tolerance: Positive = 0.04  # from V to its returns; `check` allows less, of a larger range
+    attempts: int = 2  # the second twice as long, and ending with steps half as long
+    tolerance: Positive = 0.03  # from V to its returns, which is what `check` allows
     exact: NotNegative = 1e-4  # the largest relative residual that leaves nothing to learn
 
     # Polishing
     polish: Count = 60  # rounds; the pointwise residual has no error from steps or sampling
-    sharpen: Count = 90  # and more that dwell on the kinks
     rough: NotNegative = 0.1  # the median residual above which a wrong solution may be near
-    enough: NotNegative = 0.01  # the mean one below which there are no kinks to sharpen
     visited: int = 64  # points in a batch: where the walkers are, since those decide the score
     anywhere: int = 128  # and all over the box
     on_edge: int = 32  # on its boundary, which selects the solution
     at_rest: int = 2  # and where V is known, which fixes its level
-    focus: NotNegative = 0.3  # of `anywhere`, drawn by the residual when sharpening
-    jitter: NotNegative = 0.003  # about those, so that both sides of a kink are met
     outlier: Positive = 3  # medians, beyond which a residual counts linearly: kinks have no fit
 
     # Choosing a network
     relapse: NotNegative = 0.001  # a loss of return this small is a tie, and the later one is truer
-    trade: NotNegative = 0.03  # the return worth giving up for each unit by which V's error falls
+    trade: NotNegative = 0.15  # the return worth giving up for each unit by which V's error falls
     polish_slack: NotNegative = 1.5e-3  # what a polish may lose near kinks, for its gains elsewhere
-    calibrate: bool = True  # match V's level to real runs, since ε and coarse steps both lower it

@@ -1,5 +1,7 @@
 """The inputs that a network gets for a state."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from ctrl_envs.common import Array
@@ -8,14 +10,37 @@ from ctrl_envs.problem import Domain
 SPREAD = 2.0  # as a feature, an Interval spans ±2
 
 
+class Clock(NamedTuple):
+    """Time as a feature. V changes fastest just before the horizon, so it is half logarithmic.
+
+    Until `lead`, the horizon is too far off to matter. The best path then waits on a turnpike, and
+    V changes only by the `rate` earned there. A network's own drift would add up over that wait.
+    """
+
+    horizon: Array
+    brief: Array  # the shortest time that it resolves
+    lead: Array
+    rate: Array
+
+    def __call__(self, t: Array) -> tuple[Array, Array]:
+        """The feature, and its derivative."""
+        whole = self.horizon - self.lead
+        left, logs = (self.horizon - t).clip(0, whole), np.log1p(whole / self.brief)
+        share = left / whole + np.log1p(left / self.brief) / logs
+        slope = (t >= self.lead) * (1 / whole + 1 / (left + self.brief) / logs)
+        return SPREAD * (1 - share), SPREAD * slope
+
+
 class Features:
     """A constant, the angles' sines, their cosines, and the other coordinates times `gains`.
 
     Attributes:
         axes: (F, n), with a 1 at the coordinate that each feature is a function of.
+        clock: How the time is scaled, if not linearly.
     """
 
-    def __init__(self, domain: Domain, gains: Array | float = 1) -> None:
+    def __init__(self, domain: Domain, gains: Any = 1, clock: Clock | None = None) -> None:
+        self.clock = clock
         angles, others = np.flatnonzero(domain.periodic), np.flatnonzero(~domain.periodic)
         self._angles, self._others, self._middle = angles, others, domain.middle[others]
         self._gains = (SPREAD / domain.half * gains)[others]
@@ -28,8 +53,10 @@ class Features:
         """(B, F)."""
         angles, others, logs = x[:, self._angles], x[:, self._others] - self._middle, self._logs
         others[:, logs] = self._middle[logs] * np.log1p(others[:, logs] / self._middle[logs])
-        ones = np.ones((len(x), 1))
-        return np.hstack([ones, np.sin(angles), np.cos(angles), others * self._gains])
+        others *= self._gains
+        if self.clock:
+            others[:, -1] = self.clock(x[:, -1])[0]
+        return np.hstack([np.ones((len(x), 1)), np.sin(angles), np.cos(angles), others])
 
     def derivatives(self, x: Array, features: Array) -> tuple[Array, Array]:
         """Each feature's first and second, (B, F), by its own coordinate."""
@@ -38,4 +65,6 @@ class Features:
         slopes, bends = np.zeros_like(others) + self._gains, np.zeros_like(others)
         slopes[:, logs] *= self._middle[logs] / others[:, logs]
         bends[:, logs] = -slopes[:, logs] / others[:, logs]
+        if self.clock:  # with no second derivative, which only Algorithm 1 needs
+            slopes[:, -1] = self.clock(x[:, -1])[1]
         return np.hstack([zero, cos, -sin, slopes]), np.hstack([zero, -sin, -cos, bends])

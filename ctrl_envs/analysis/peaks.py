@@ -10,6 +10,8 @@ from ctrl_envs.common import Array
 from ctrl_envs.compiler import fused
 from ctrl_envs.problem import FiniteControls, Problem
 
+SWITCH_PROBES = 48
+
 
 @fused
 def best_by(problem: Problem, score: Callable, x: Array, *others: Any) -> tuple[Array, Array]:
@@ -37,3 +39,33 @@ def climb(problem: Problem, height: Callable, x: Array, u: Array, rng: Any) -> t
         x, u, heights = np.where(up, y, x), np.where(up, v, u), np.where(up[:, 0], new, heights)
         radius = np.minimum(radius * np.where(up, 1.5, 0.88), 0.5)
     return x, u, heights
+
+
+def switches(problem: Problem) -> bool:
+    """Whether a continuous control jumps as ∇V varies. Bisection closes in on any jumps."""
+    controls, steering = problem.control_set, problem.scales.steering
+    if isinstance(controls, FiniteControls) or problem.scales.steers_noise:
+        return False
+    x, u = (a[:SWITCH_PROBES] for a in problem.probes())
+    # Costates at which the control's effect outweighs its cost.
+    effort = abs(problem.r(x, u) - problem.r(x, u[::-1])).mean() or 1
+    p = np.random.default_rng(0).standard_normal((2, *x.shape))
+    p *= 10 * effort / np.where(steering, steering, np.inf)
+
+    def best(p: Array) -> Array:
+        def hamiltonian(x: Array, u: Array, p: Array) -> Array:
+            return problem.r(x, u) + (p * problem.f(x, u)).sum(1)
+
+        return controls.maximise(hamiltonian, problem.scales.form, x, p)[0]
+
+    def jump(u: Array, other: Array) -> Array:
+        return abs(controls.between(u, other) / (controls.high - controls.low)).max(1)
+
+    ends = np.array([*map(best, p)])
+    for _ in range(24):
+        if np.mean(jump(*ends) > 0.1) < 0.05:
+            return False
+        middle = best(p.mean(0))
+        calmer = (jump(ends[0], middle) > jump(middle, ends[1])).astype(int), np.arange(len(x))
+        ends[calmer], p[calmer] = middle, p.mean(0)
+    return True

@@ -5,14 +5,24 @@ import functools
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from ctrl_envs.common import Array
-from ctrl_envs.problem import CROSSINGS, FiniteControls, Form, Problem, Softened, speeds
+from ctrl_envs.problem import (
+    CROSSINGS,
+    Domain,
+    FiniteControls,
+    Form,
+    Problem,
+    Softened,
+    linearise,
+    speeds,
+)
 
-from .features import Features
-from .peaks import best_by, climb
+from .features import Clock, Features
+from .peaks import best_by, climb, switches
 from .riccati import riccati_near
 
 PROBES, PEAKS = 4096, 64
@@ -24,6 +34,8 @@ STEADY = 0.7  # the longest step that does not ring, over the closed loop's shor
 IN_PADDING = 0.5  # with noise, the share of the other births that may be there
 WIDER = 16  # times the padding, which noise then seldom crosses
 FINEST = 0.1  # the least refinement
+SETTLING = 15  # crossings of the box, in which a path gets to a turnpike or from it
+TURN = 0.3  # the most that a step may be of the time in which the flow typically turns or grows
 MAX_SEARCHED = 12  # controls that must be searched for together, at thousands of calls of f each
 
 
@@ -34,7 +46,6 @@ class Survey:
         given: The user's problem.
         plant: The one to judge a policy on: the same, made well posed if it has no discount.
         problem: The one to solve: the same, with any stiff modes softened.
-        features: Inputs for a network.
         peaks: States to aim for: on the target, or where the best reward rate is highest.
         best_rate: That rate.
         riccati: V near the peak, if the state can rest there and the problem is smooth; or None.
@@ -47,7 +58,12 @@ class Survey:
         refinement: The share of h that is short enough to resolve a small goal.
         extra_discount: What the discount rate lacks for V to settle in the time of the task.
         memory: 1/ρ, or with little or no discount, a time that is long enough to stand in for it.
+        switches: Whether a continuous control jumps as ∇V varies.
+        lead: The time until which a horizon is too far off to matter, which is often 0.
     """
+
+    problem: Problem
+    lead = 0.0
 
     def __init__(self, problem: Problem) -> None:
         problem.verify(quick=True)
@@ -86,6 +102,7 @@ class Survey:
         typical = float(np.median((slopes / problem.domain.half).max(1)))
         self.speed = max(typical, scales.speed / 30, problem.discount_rate)
         self.h, self._paces = STRIDE / self.speed, slopes.mean(0) + 1e-300
+        self.h = min(self.h, TURN / self._fastest_rate())
         if scales.stiff:  # the softened modes set the step, but not the speed
             self.speed, self.h = scales.speed, SOFTENING / scales.speed / 2
         self.stride = self.h
@@ -102,8 +119,12 @@ class Survey:
         if not rho:
             self._without_discount()
         self._bound_values()
+        if problem.horizon and scales.turnpike:
+            self._skip_the_wait(problem.horizon)
         rho = self.problem.discount_rate
-        self.extra_discount = 1 / scales.timescale - rho if rho * scales.timescale < 0.999 else 0.0
+        self.switches = switches(self.problem)
+        task = min(scales.timescale, (problem.horizon or math.inf) - self.lead)
+        self.extra_discount = 1 / task - rho if rho * task < 0.999 else 0.0
 
     @property
     def rests(self) -> Array:
@@ -115,13 +136,41 @@ class Survey:
         """The longest control interval for which following ∇V will do.
 
         Such a controller may dither about its rest by one step, which is costly if the reward
-        falls away sharply there.
+        falls away sharply there. One that `switches` is eased, and so does not dither.
         """
         speed = min(self.speed, self.problem.scales.speed)
         if self.riccati and self.riccati.fastest:  # then it does not dither, but it may ring
             return min(2 * COARSE / speed, STEADY / 2 / self.riccati.fastest)
-        sharp = self._falls_by(0.003, np.mean) if len(self.rests) else 1
-        return min(COARSE * self.refinement, sharp) / speed
+        sharp = self._falls_by(0.003, np.mean) if len(self.rests) and not self.switches else 1
+        return min(COARSE * self.refinement * (1 + self.switches), sharp) / speed
+
+    def features(self, clock: Clock | None = None) -> Features:
+        """Inputs for a network."""
+        scales = self.plant.scales
+        # V hardly depends on a fast coordinate, yet the control multiplies that slope by its rate.
+        faint = scales.fast & (scales.stiff or not clock)
+        return Features(self.plant.domain, np.where(faint, SOFTENING, 1), clock)
+
+    @functools.cached_property
+    def clock(self) -> Clock | None:
+        if not (horizon := self.problem.horizon):
+            return None
+        rate = float(self._steadiest(1e3)[1].max()) if self.lead else 0
+        return Clock(*np.array([horizon, self.h, self.lead, rate]))
+
+    def starts(self, rng: np.random.Generator, count: int) -> Array:
+        """The problem's, less any wait on a turnpike, which would teach nothing."""
+        x = self.problem.sample_starts(rng, count)
+        return np.column_stack([x[:, :-1], x[:, -1].clip(min=self.lead)]) if self.lead else x
+
+    def _skip_the_wait(self, horizon: float) -> None:
+        """Solve only the last part of a long horizon, in which the slowest can get anywhere."""
+        domain = self.problem.domain
+        slowest = max(float((self._paces / domain.half)[:-1].min()), self.speed / 30)
+        self.lead = max(horizon - SETTLING / slowest, 0)
+        axes = [*domain.axes[:-1], replace(domain.axes[-1], low=self.lead)]
+        self.problem = self.problem.variant(domain=Domain(axes, domain.box))
+        self.peaks[:, -1] = self.lead + self.peaks[:, -1] * (1 - self.lead / horizon)
 
     @functools.cached_property
     def walled(self) -> Problem:
@@ -139,7 +188,7 @@ class Survey:
             return plant.variant(domain=plant.tried_on(domain.padded(padding), plant.probes()[1]))
         return plant
 
-    @property
+    @functools.cached_property
     def level(self) -> float:
         """About the value of a good state.
 
@@ -149,17 +198,16 @@ class Survey:
         if self.riccati and rho and self._staying_is_best:
             return self.top - self.riccati.noise / rho
         if self.problem.can_end or not rho or len(self.rests):
-            return self.top
-        return float(self._steadiest[1].max()) / rho
+            return self.top - max(self.best_rate, 0) * self.lead
+        return float(self._steadiest()[1].max()) / rho
 
-    @functools.cached_property
-    def _steadiest(self) -> tuple[Array, Array]:
+    def _steadiest(self, strictness: float = 1) -> tuple[Array, Array]:
         """States that earn most while hardly moving, and the rates that they earn."""
         problem, rates = self.problem, self.problem.scales.rates
 
         def less_motion(x: Array, u: Array) -> Array:
-            motion = ((problem.f(x, u) / self._paces) ** 2).sum(1)
-            return problem.r(x, u) - (np.ptp(rates) or abs(rates[0]) or 1) * motion
+            motion = ((problem.f(x, u) / self._paces)[:, problem.moving] ** 2).sum(1)
+            return problem.r(x, u) - strictness * (np.ptp(rates) or abs(rates[0]) or 1) * motion
 
         x, _, steady = climb(problem, less_motion, *self._summits, np.random.default_rng(0))
         return x, np.where(problem.is_over(x), -np.inf, steady)
@@ -171,30 +219,56 @@ class Survey:
             return self.peaks[:0]
         if self.riccati:
             return self.peaks[self.problem.r(*self._summits) >= self.riccati.rate]
-        x, lost = self._steadiest[0], self.best_rate - self._steadiest[1]
+        x, steady = self._steadiest()
+        lost = self.best_rate - steady
         # In many dimensions the climb ends short, and with no discount some anchor is needed.
         nearly = not self.problem.discount_rate and lost.min() < 1e-3 * self._shortfall
         return x[lost <= max(self._slack, lost.min() if nearly else 0)]
 
     def births(self, rng: np.random.Generator, count: int) -> Array:
-        """States to learn from: at the start, near a peak, or anywhere."""
-        problem, domain = self.problem, self.problem.domain
-        which, radius = rng.random((count, 1)), 10 ** rng.uniform(-2, -0.3, (count, 1))
+        """States that matter: at the start, near a peak, or anywhere."""
+        problem, which = self.problem, rng.random((count, 1))
+        near = problem.domain.confine(self.near_peaks(rng, count))
+        usable = (which < FROM_START + FROM_PEAKS) & ~problem.is_taken(near)[:, None]
+        x = self.dispersed(rng, np.where(usable, near, problem.sample(rng, count)))
+        return np.asfortranarray(np.where(which < FROM_START, self.starts(rng, count), x))
+
+    def near_peaks(self, rng: np.random.Generator, count: int) -> Array:
+        """At every scale of distance. They may lie outside the box, or in a set."""
+        domain, radius = self.problem.domain, 10 ** rng.uniform(-2, -0.3, (count, 1))
         offsets = radius * domain.half * rng.uniform(-1, 1, (count, domain.size))
-        near_peak = domain.confine(rng.choice(self.peaks, count) + offsets)
-        near = (which < FROM_START + FROM_PEAKS) & ~problem.is_taken(near_peak)[:, None]
-        x = np.where(near, near_peak, problem.sample(rng, count))
-        if problem.diffusion:  # V in the padding then bears on V everywhere
-            x = np.where(rng.random((count, 1)) < IN_PADDING, domain.sample_padded(rng, count), x)
-        return np.asfortranarray(np.where(which < FROM_START, problem.sample_starts(rng, count), x))
+        return rng.choice(self.peaks, count) + offsets
+
+    def dispersed(self, rng: np.random.Generator, x: Array) -> Array:
+        """With noise, V all over the padded box bears on V here, so some states are moved there."""
+        if not self.problem.diffusion:
+            return x
+        moved = rng.random((len(x), 1)) < IN_PADDING
+        return np.where(moved, self.problem.domain.sample_padded(rng, len(x)), x)
 
     def _adopt(self, plant: Problem) -> None:
         self.plant, self.problem, scales = plant, plant, plant.scales
-        # V hardly depends on a fast coordinate, yet the control multiplies that slope by its rate.
-        self.features = Features(plant.domain, np.where(scales.fast, SOFTENING, 1))
         if scales.stiff:
             slowed = Softened(plant.f, plant.domain, SOFTENING / scales.speed)
             self.problem = plant.variant(dynamics=slowed, stiff=False, form=Form(scales.form.kind))
+
+    def _fastest_rate(self) -> float:
+        """Of f's modes, at a typical state. One that grows from near zero hardly moves at first."""
+        problem, rng = self.problem, np.random.default_rng(0)
+        x = self.births(rng, min(2**20 // problem.domain.size**2, 128))
+        jacobian = linearise(problem.f, problem.domain, x, problem.control_set.sample(rng, len(x)))[
+            1
+        ]
+        return float(np.median(abs(np.linalg.eigvals(jacobian)).max(1))) + 1e-300
+
+    def _highest_payout(self) -> float:
+        """At the horizon. Samples alone would miss the peak of a steep one."""
+        problem = self.problem
+
+        def final(x: Array, _: Array) -> Array:
+            return problem.payout(np.column_stack([x[:, :-1], np.full(len(x), problem.horizon)]))
+
+        return float(climb(problem, final, *self._summits, np.random.default_rng(0))[2].max())
 
     def _falls_by(self, share: float, average: Callable[..., Array]) -> float:
         """How far from a peak, in half-widths, the best rate has lost this share of its lead."""
@@ -209,12 +283,13 @@ class Survey:
     def _without_discount(self) -> None:
         """Make the problem well posed, or say why it cannot be."""
         problem, free = self.plant, abs(self.best_rate) <= self._slack
+        endless = self.best_rate > self._slack and not problem.horizon
         if not problem.can_end and len(self._equilibria):
             # V is then what is lost on the way to rest.
             rates = tuple(rate - self.best_rate for rate in problem.scales.rates)
             self._adopt(problem.variant(offset=self.best_rate, rates=rates))
             self.best_rate = 0.0
-        elif not problem.can_end or (self.best_rate > self._slack and len(self._equilibria)):
+        elif not problem.can_end or (endless and len(self._equilibria)):
             held = "can be earned for ever" if problem.can_end else "cannot be held at rest"
             held += " against the noise" * bool(problem.diffusion)
             raise ValueError(
@@ -232,7 +307,9 @@ class Survey:
         longest = min(1 / rho if rho else math.inf, problem.horizon or math.inf)
         worst, staying = (r * longest if r else 0.0 for r in (scales.rates[0], self.best_rate))
         low, high = scales.payouts or (math.inf, -math.inf)
-        if problem.horizon or math.isinf(staying):  # it must end, so rewards and a payout add up
+        if problem.horizon:  # it must end, so rewards and a payout add up
+            self.top, staying = max(high, self._highest_payout()) + max(staying, 0), -math.inf
+        elif math.isinf(staying):
             self.top, staying = high + max(self.best_rate, 0) * scales.timescale, -math.inf
         else:
             self.top = max(staying, high)

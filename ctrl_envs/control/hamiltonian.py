@@ -30,7 +30,7 @@ class Stalling(Record):
 
     def penalty(self, problem: Problem, f: Array, advantage: Array) -> Array:
         """For moving at f, if that earns more than V does at the rate `advantage`."""
-        scales, speed = problem.scales, abs(f / problem.domain.half).max(1)
+        scales, speed = problem.scales, abs(f / problem.domain.half)[:, problem.moving].max(1)
         span = scales.rates[1] - scales.rates[0]
         still = (speed < self.stall_speed * scales.speed) & (not problem.diffusion)
         return span * (still & (advantage < -self.stall_shortfall * span))
@@ -50,13 +50,21 @@ def unconstrained(problem: Problem, x: Array, p: Array, hessian: Any = None) -> 
     return best_by(problem, hamiltonian, x, p, hessian if problem.scales.steers_noise else None)[0]
 
 
+def displacement(problem: Problem, x: Array, u: Array, h: Array) -> Array:
+    """Under f for a time h. To first order only, a control that rides a wall would push it."""
+    euler = h[:, None] * problem.f(x, u)
+    if problem.scales.steers_noise:  # such a control keeps well clear of walls
+        return euler
+    return h[:, None] * problem.f(problem.domain.confine(x + euler / 2), u)
+
+
 @fused
 def with_edges(
     problem: Problem, x: Array, u: Array, jet: Jet, h: Array, stalling: Stalling | None
 ) -> Array:
     """The Hamiltonian of a control that will be held for a time h."""
     (v, p, hessian, _), f = jet, problem.f(x, u)
-    scores, move = hamiltonian(problem, x, u, p, hessian), h[:, None] * f
+    scores, move = hamiltonian(problem, x, u, p, hessian), displacement(problem, x, u, h)
     if stalling:
         scores = scores - stalling.penalty(problem, f, scores - problem.discount_rate * v)
     if problem.horizon:  # it comes whatever the control, so it is no edge to steer by

@@ -7,7 +7,7 @@ import casadi
 from ctrl_envs.compiler import Untraceable
 from ctrl_envs.compiler.on_casadi import in_casadi
 
-from .greedy import Policy
+from .policy import Policy
 
 
 def symbolic_value(policy: Policy, approximation: casadi.Function) -> casadi.Function:

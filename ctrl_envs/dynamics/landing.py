@@ -65,7 +65,7 @@ def land(problem: Problem, x: Array, free: Array, bridge: Bridge | None = None) 
         share, ended = np.minimum(entry, 1), entry <= 1
     near = bridge or domain.terminal.any() or some(domain.beyond(free, by=0))
     if ending := near and domain.endings.any():
-        gaps = _from_faces(domain, domain.endings, x, free, bridge)
+        gaps = _from_faces(problem, domain.endings, x, free, bridge)
         touches = np.minimum(gaps.before, least := gaps.least) <= 0
         ends = (least < 0) | domain.terminal[domain.endings, None] & touches
         when = np.where(ends, gaps.when, 1.0)
@@ -76,7 +76,7 @@ def land(problem: Problem, x: Array, free: Array, bridge: Bridge | None = None) 
         free = _onto(domain, ends & (when <= share), free) if ending else free
     if near and (holds := ~domain.endings & ~domain.periodic).any():
         side, axis = np.nonzero(holds)
-        through = np.maximum(-_from_faces(domain, holds, x, free, bridge).least, 0).T
+        through = np.maximum(-_from_faces(problem, holds, x, free, bridge).least, 0).T
         depth = through @ (domain.walls[holds] / domain.half[axis])
         if bridge:  # the path goes on from where the edge held it
             inwards = np.eye(domain.size)[axis] * (1 - 2 * side[:, None])
@@ -91,11 +91,14 @@ def land(problem: Problem, x: Array, free: Array, bridge: Bridge | None = None) 
     return Landing(y, share, ended, payout, problem.scales.wall_penalty * depth)
 
 
-def _from_faces(domain: Domain, ends: Array, x: Array, free: Array, bridge: Bridge | None) -> Gaps:
+def _from_faces(
+    problem: Problem, ends: Array, x: Array, free: Array, bridge: Bridge | None
+) -> Gaps:
     """Those marked in `ends`, (2, n). The gaps are (faces, B)."""
     side, axis = np.nonzero(ends)
-    before, after = (domain.clearance(y)[side, :, axis] for y in (x, free))
-    sway = (bridge.sigma**2).sum(2).T[axis] * bridge.draws.T[axis] if bridge else None
+    before, after = (problem.domain.clearance(y)[side, :, axis] for y in (x, free))
+    felt = ~problem.scales.fading[side, axis, None]
+    sway = felt * (bridge.sigma**2).sum(2).T[axis] * bridge.draws.T[axis] if bridge else None
     return Gaps(before, after, sway)
 
 

@@ -91,6 +91,10 @@ def step(
     free, rate = drift(problem, x, u, time, method)
     shock, bridge = noise.scaled(problem.sigma(x, u) * np.sqrt(np.reshape(time, (-1, 1, 1))))
     refuse_nan("diffusion", shock, x, u)
+    if (fading := problem.scales.fading).any():  # on both sides alike, so that it gains no mean
+        room = problem.domain.clearance(problem.domain.confine(free))
+        room = np.where(fading[:, None], room, np.inf).min(0)
+        shock = shock.clip(-room, room)
     landing = land(problem, x, free + shock, bridge)
     return Step(landing._replace(share=landing.share * (time / h)), rate, h, shock)
 

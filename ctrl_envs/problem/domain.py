@@ -92,6 +92,11 @@ class Domain:
         """The nearest state in the box: angles wrap and the other axes clip."""
         return np.minimum(np.maximum(self._wrap(x), self.low), self.high)
 
+    def reflect(self, x: Array) -> Array:
+        """As `confine`, but mirrored in the edges, so that scattered states do not pile up."""
+        nearest = self.confine(x)
+        return self.confine(nearest + self.between(x, nearest))
+
     def between(self, x: Array, y: Array) -> Array:
         """y - x, with angles going the short way round."""
         return self._wrap(y - x)

@@ -29,6 +29,7 @@ class Equations:
     Attributes:
         sign: What turns a reward or a value into the user's terms.
         functions: The snapshot of each function that was given, by its argument's name.
+        moving: The coordinates of the state, but for the time.
         noises: How many Brownian motions drive the state.
         offset: A constant that is taken from the reward.
     """
@@ -41,6 +42,7 @@ class Equations:
         self.controls = _axes("controls", given["controls"], Interval, Angle, Choices)
         self.discount_rate = not_negative("discount_rate", given["discount_rate"])
         self.horizon = None if given["horizon"] is None else positive("horizon", given["horizon"])
+        self.moving = slice(len(self.states))
         if self.horizon:
             self.states += (Interval(0, self.horizon, ("saturate", "terminal")),)
         self.control_set, self.domain = control_set(self.controls), Domain(self.states)

@@ -41,6 +41,11 @@ class Form:
     def closed(self) -> bool:
         return self.kind in ("separable", "quadratic")
 
+    @property
+    def parabolic(self) -> bool:
+        """Whether a few parabolas find the maximum, with no scan."""
+        return self.closed or self.kind == "nearly quadratic"
+
 
 class Pattern(NamedTuple):
     points: Array  # (K, m)

@@ -70,7 +70,7 @@ def validate(
     problem, rho, x = survey.plant, survey.plant.discount_rate, validation_starts(survey)
     finest = survey.h * survey.refinement
     interval = dt or min(finest, max(problem.dt, HORIZON * survey.memory / STEPS))
-    if not dt and interval / 2 <= problem.dt <= interval:  # which is then affordable
+    if not dt and interval / 4 <= problem.dt <= interval:  # which is then affordable
         interval = problem.dt
     limit = round(3 * STEPS * min(max(finest / interval, 1), 4))  # shorter steps get as far
     limit *= 10 if problem.horizon else 1  # what happens near it matters, however far off it is
@@ -92,4 +92,4 @@ def validate(
 
 def validation_starts(survey: Survey) -> Array:
     # A spawned stream is apart from any that an integer seed gives, as in `evaluate`.
-    return survey.problem.sample_starts(np.random.default_rng(0).spawn(1)[0], STARTS)
+    return survey.starts(np.random.default_rng(0).spawn(1)[0], STARTS)

@@ -56,7 +56,7 @@ def beside_ppo(
         return lambda: call(next(inputs))
 
     given = f"{name}, " + ("one state" if count == 1 else f"{count:,} states")
-    peers = {PEER: fed(theirs, observe(agents(name)[0].survey.features, x))}
+    peers = {PEER: fed(theirs, observe(agents(name)[0].survey.features(), x))}
     return compare(what, given, fed(ours, x.astype(dtype)), peers, **options)
 
 

@@ -3,14 +3,15 @@
 In a round, walkers follow the greedy diffusion, their paths give targets for V and ∇V, and the
 network regresses on those. The stages are
 
-    BEGIN → EXPLORE → ANNEAL → POLISH → SHARPEN → DONE,
+    BEGIN → EXPLORE → ANNEAL → POLISH → DONE,
 
-of which the two polishes run only while they help. If V then disagrees with real runs, it
+of which the polish is kept only if it helps. If V then disagrees with real runs, it
 begins again. If the prior is already the solution, one round of CONFIRM stands for them all.
 """
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ import torch
 
 from ctrl_envs.common import Array
 from ctrl_envs.compiler import namespace
-from ctrl_envs.control import jet_of
+from ctrl_envs.control import greedy, jet_of
 from ctrl_envs.problem import FiniteControls
 from ctrl_envs.scoring import Validation
 from pinn_agent.arrays import generator_for, like, to_numpy
@@ -26,12 +27,15 @@ from pinn_agent.networks import Prior, ValueNetwork, Weights, find_prior
 from pinn_agent.pointwise import polish
 from pinn_agent.schedulers import FixedEpsilon
 from pinn_agent.training import Loss, Schedule, Soap, Stage, Trainer
+from pinn_agent.tuning import Tuning
 
 from .level import levelled, rescale
 from .regression import regression
+from .routes import states_on_routes
 from .sampler import Sampler
 from .targets import Targets, targets_of
 from .walkers import Pace, Paths, walk
+from .walls import Toll
 
 
 class IntegralTrainer(Trainer):
@@ -41,26 +45,28 @@ class IntegralTrainer(Trainer):
 
     def _losses(self) -> Iterator[Loss]:
         """One round."""
-        network, schedule, tuning, rng = self.network, self.schedule, self.tuning, self.rng
+        network, schedule, tuning, rng = self.network, self.schedule, self._tuning, self.rng
         if schedule.stage is Stage.BEGIN:
             schedule.enter(Stage.CONFIRM if self._prior_is_exact() else Stage.EXPLORE)
         if network.prior and network.prior.core and not self._pins:  # it came from another agent
             network.prior = network.prior._replace(core=np.array(0.0))
+        if (schedule.rounds + 1) % tuning.run_every == 0:
+            runner, before = self.current(), self.sampler.routes
+            self.sampler.routes = states_on_routes(self.survey, runner, before, tuning, rng)
         newborn = self.sampler.draw(rng, tuning.births * len(self.walkers), schedule)
         # Random returns are right only on average. And beside a target V is steep, so errors there
         # are large, yet every path goes that way.
-        squared = self.epsilon or self.problem.diffusion or self.problem.target or not tuning.robust
+        squared = self.epsilon or self.problem.diffusion or self.problem.target
         for k in range(tuning.walks):
             paths, targets = self._walk(newborn)
             if not k:
                 self.figures = self._measure(paths, targets)
             if schedule.polishing:
-                focus = schedule.stage is Stage.SHARPEN
-                yield from polish.losses(self.validator, paths.x, self.round_length, focus, rng)
+                yield from polish.losses(self.validator, paths.x, self.round_length, rng)
                 return
             if schedule.stage is not Stage.CONFIRM:
-                targets = levelled(self.validator, paths, targets, self.epsilon, schedule.warmth)
-            if schedule.stage is Stage.EXPLORE and not k:
+                targets = levelled(self.validator, paths, targets, self.epsilon)
+            if schedule.stage is not Stage.CONFIRM and schedule.warmth and not k:
                 rescale(self.validator, rng)
             yield from regression(network, paths, targets, not squared, tuning, rng)
 
@@ -84,7 +90,7 @@ class IntegralTrainer(Trainer):
         elif schedule.stage is Stage.CONFIRM or self.history[-1].epsilon:
             schedule.enter(Stage.DONE)  # polishing is for ε = 0
         else:
-            self._polish_or_finish(helped=schedule.polishing and bool(validation))
+            self._polish_or_finish()
         return validation
 
     def _begin_annealing(self) -> None:
@@ -96,8 +102,8 @@ class IntegralTrainer(Trainer):
             # It will now hold the goal by quick switching, which validation's long steps penalise.
             self.validator.record = None
 
-    def _polish_or_finish(self, helped: bool) -> None:
-        """Polish for as long as that helps. If V still disagrees with its runs, try again."""
+    def _polish_or_finish(self) -> None:
+        """If V disagrees with its runs even after a polish, try again."""
         validator, schedule, tuning = self.validator, self.schedule, self.tuning
         validator.return_to_best()
         self.reviewed = True
@@ -107,30 +113,25 @@ class IntegralTrainer(Trainer):
         if schedule.stage is Stage.ANNEAL and tuning.polish and safe:
             validator.baseline = validator.run(finely=True)
             return schedule.enter(Stage.POLISH)
-        uneven = misses.mean() > tuning.enough
-        if schedule.stage is Stage.POLISH and tuning.sharpen and helped and uneven:
-            return schedule.enter(Stage.SHARPEN)
-        # A polished V may well be more accurate than the runs that it would be matched to.
-        polished = helped or schedule.stage is Stage.SHARPEN
-        close = tuning.tolerance if schedule.solved else 0.01 if polished else 0.001
-        if tuning.calibrate and validator.gap > close:
-            validator.calibrate()
         if validator.gap <= tuning.tolerance or schedule.attempt + 1 >= tuning.attempts:
             return schedule.enter(Stage.DONE)
         self._begin(schedule.attempt + 1)
 
     def _walk(self, newborn: Array) -> tuple[Paths, Targets]:
-        survey, tuning, half = self.survey, self.tuning, self.problem.domain.half
+        survey, tuning, half = self.survey, self._tuning, self.problem.domain.half
         sigma = math.sqrt(2 * self.epsilon) * self.lengths
         h = self.h / max(self.h * (sigma / half).max() ** 2 / tuning.max_noise**2, 1)
         # With shorter steps, fewer walkers take more of them, so that paths last as long.
         stretch = min(2 ** int(math.log2(max(1.2 * survey.h / h, 1))), tuning.max_stretch)
         count, walkers = len(self.walkers) // stretch, self.walkers
         spread = like(walkers, math.sqrt(h) * sigma[None]) if sigma.any() else None
-        pace = Pace(h, stretch, spread, survey.extra_discount * self.schedule.warmth, survey.level)
+        berth = tuning.first_berth * (tuning.berth / tuning.first_berth) ** self.schedule.cooled
+        toll = Toll(tuning.toll, self.network.spread, survey.level, berth)
+        extra_discount = survey.extra_discount * self.schedule.warmth
+        pace = Pace(h, stretch, spread, extra_discount, survey.level, toll)
         newborn = like(walkers, self.rng.choice(newborn, count + tuning.steps * stretch))
         rng, value = generator_for(walkers, self.rng), self.network.forward
-        paths, gone = walk(self.problem, value, walkers[:count], newborn, pace, tuning, rng)
+        paths, gone = walk(survey, value, walkers[:count], newborn, pace, tuning, rng)
         self.walkers = namespace(gone).concatenate([walkers[count:], gone])
         return paths, targets_of(survey, self.network, paths, pace, tuning)
 
@@ -139,6 +140,15 @@ class IntegralTrainer(Trainer):
     @property
     def rounds_left(self) -> int:
         return self.schedule.rounds_left
+
+    @property
+    def _tuning(self) -> Tuning:
+        """With fewer and longer walks in a round, once the routes have been found."""
+        tuning, k = self.tuning, math.gcd(self.tuning.joined, self.tuning.walks)
+        if self.schedule.stage is not Stage.ANNEAL:
+            return tuning
+        longer = {name: k * getattr(tuning, name) for name in ("steps", "batches", "trace")}
+        return replace(tuning, walks=tuning.walks // k, **longer)
 
     @property
     def epsilon(self) -> float:
@@ -151,6 +161,8 @@ class IntegralTrainer(Trainer):
         """The walkers' step: long while they explore, and in the end as fine as the goal."""
         survey = self.survey
         last = survey.h * min(survey.refinement, self.tuning.fine) / 2**self.schedule.attempt
+        if last / 2 <= self.problem.dt <= last:  # V is then that of the controller in use
+            last = self.problem.dt
         return survey.stride * (last / survey.stride) ** self.schedule.cooled
 
     @property
@@ -194,7 +206,8 @@ class IntegralTrainer(Trainer):
 
     def _descend(self, gradients: list[Any]) -> None:
         super()._descend(gradients)
-        share = max(self.tuning.averaging, 4 / (self.steps + 3))  # the first are soon forgotten
+        share = self.tuning.averaging * max(self.schedule.rate, self.tuning.last_averaging)
+        share = max(share, 4 / (self.steps + 3))  # the first are soon forgotten
         for mean, weight in zip(self.average.trained(), self.network.trained(), strict=True):
             mean += share * (weight - mean)
 
@@ -202,22 +215,27 @@ class IntegralTrainer(Trainer):
         """For the log. (ΔV)² is taken at so few states that it costs the same in any dimension."""
         few = paths.x[0, : max(64 // self.problem.domain.size, 2)]
         hessian = to_numpy(jet_of(self.problem, self.network.forward, few, curved=True).hessian)
+        x, rho = paths.x[0], self.problem.discount_rate
+        rate = greedy(self.problem, x, jet_of(self.problem, self.network.forward, x), self.h)[1]
         return {
             "loss/integral_residual": float(((targets.value - paths.value) ** 2).mean()),
-            "loss/pointwise_residual": float((paths.residual**2).mean()),
+            "loss/pointwise_residual": float(((rho * paths.value[0] - rate) ** 2).mean()),
             "curvature": float(np.mean((hessian.diagonal(0, 1, 2) @ self.lengths**2) ** 2)),
         }
 
     def _set_up(self) -> None:
         settings, tuning, network = self.settings, self.tuning, self.network
-        self.round_length, self.sampler = tuning.walks * tuning.batches, Sampler(self.survey)
+        self.round_length = tuning.walks * tuning.batches
+        self.sampler = Sampler(self.survey, self.rng)
         weight, half = network.trained()[0], self.problem.domain.half
         crowd = tuning.crowd if (away := isinstance(weight, torch.Tensor)) else 1
         x = self.survey.births(self.rng, crowd * tuning.walkers)
         self.walkers = torch.tensor(x, device=weight.device) if away else x
         self.lengths = np.ones_like(half) if settings.epsilon else half
-        if settings.network == "mlp" and settings.width > tuning.narrow:
-            network.body.narrow(max(tuning.narrow, settings.width // 2))
+        if settings.network == "mlp":
+            weight *= tuning.sharpness
+            if settings.width > tuning.narrow:
+                network.body.narrow(max(tuning.narrow, settings.width // 2))
         self.average = network.with_weights(network.weights())
 
     def _begin(self, attempt: int = 0) -> None:
@@ -242,7 +260,7 @@ class IntegralTrainer(Trainer):
         schedule = {k: v for k, v in vars(self.schedule).items() if k != "tuning"}
         own: dict[str, Any] = {"schedule": schedule, "average": self.average.weights()}
         own |= {"units": self.network.body.used, "walkers": to_numpy(self.walkers)}
-        return super()._state() | own
+        return super()._state() | own | {"routes": self.sampler.routes}
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.schedule = schedule = Schedule(self.tuning, **state["schedule"])
@@ -251,6 +269,7 @@ class IntegralTrainer(Trainer):
             schedule.record = None
         self._use(state["units"])
         self.average.set_weights(state["average"])
+        self.sampler.routes = state.get("routes", state["walkers"])  # which format 1 lacks
         # It may have been saved on another device, which has another number of walkers.
         self.walkers = like(self.walkers, np.resize(state["walkers"], tuple(self.walkers.shape)))
         super()._restore(state)

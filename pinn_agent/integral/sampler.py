@@ -11,24 +11,49 @@ from ctrl_envs.dynamics import Method, drift
 from ctrl_envs.problem import Problem
 from pinn_agent.training import Schedule
 
+ROUTE_STATES = 1024
 RUNS, LENGTH = 512, 80  # of the approaches, in steps
 
 
 class Sampler:
-    def __init__(self, survey: Survey) -> None:
-        self.survey = survey
+    """
+    Attributes:
+        routes: States on the controller's latest runs, or before there are any, starts.
+    """
+
+    def __init__(self, survey: Survey, rng: np.random.Generator) -> None:
+        self.survey, self.routes = survey, survey.starts(rng, ROUTE_STATES)
 
     def draw(self, rng: np.random.Generator, count: int, schedule: Schedule) -> Array:
-        """If the aim is to reach a rest and hold it, favour the routes there. They are narrow."""
-        x, (first, second) = self.survey.births(rng, count), rng.random((2, count))
-        if not self.survey.riccati:
-            return x
-        if schedule.rounds >= schedule.tuning.approach_after:
-            rows = np.flatnonzero(first < schedule.tuning.approaching)
-            x[rows] = rng.choice(self.approaches, len(rows))
-        if len(rows := np.flatnonzero(second < schedule.tuning.starting * schedule.cooled)):
-            x[rows] = self.survey.problem.sample_starts(rng, len(rows))
+        survey, problem, tuning = self.survey, self.survey.problem, schedule.tuning
+        distance = tuning.nearest * (tuning.farthest / tuning.nearest) ** rng.random((count, 1))
+        x = rng.normal(rng.choice(self.routes, count), distance * problem.domain.half)
+        which = rng.random(count)
+
+        aimed = bool(problem.target or survey.riccati or len(survey.rests))
+        approaching = survey.riccati and schedule.rounds >= tuning.approach_after
+        for share, draw in (
+            (tuning.at_start, survey.starts),
+            (tuning.at_large, self._at_large),
+            (tuning.at_goal * aimed, survey.near_peaks),
+            (tuning.approaching * bool(approaching), self._approaching),
+        ):
+            if len(rows := np.flatnonzero((which >= 0) & (which < share))):
+                x[rows] = draw(rng, len(rows))
+            which -= share
+        x = survey.dispersed(rng, problem.domain.reflect(x))
+        return x[~problem.is_taken(x)]
+
+    def _at_large(self, rng: np.random.Generator, count: int) -> Array:
+        """V changes fastest near a horizon, so half are at every scale of the time left."""
+        survey, x = self.survey, self.survey.problem.sample(rng, count)
+        if horizon := survey.problem.horizon:
+            scales = (1 + (horizon - survey.lead) / survey.h) ** rng.random(count // 2)
+            x[: count // 2, -1] = horizon - survey.h * (scales - 1)
         return x
+
+    def _approaching(self, rng: np.random.Generator, count: int) -> Array:
+        return rng.choice(self.approaches, count)
 
     @functools.cached_property
     def approaches(self) -> Array:

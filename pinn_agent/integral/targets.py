@@ -22,6 +22,7 @@ from pinn_agent.networks import ValueNetwork
 from pinn_agent.tuning import Tuning
 
 from .walkers import Pace, Paths
+from .walls import approach_cost
 
 
 class Targets(NamedTuple):
@@ -29,6 +30,7 @@ class Targets(NamedTuple):
 
     value: Array
     gradient: Array
+    trusted: Array  # 1 where that is a costate, and 0 where it is only ∇V itself
     reliance: Array  # how much of the value is V rather than reward
 
 
@@ -41,9 +43,9 @@ def targets_of(
     if len(survey.rests):  # an overshoot beside the goal would hold walkers, and sustain itself
         v = v.clip(max=survey.top)
     # On a line, V's own targets already say all that there is to say about its slope.
-    slopes = costates(survey, network, paths, p, pace, tuning) if p.shape[2] > 1 else paths.gradient
+    errors = costate_errors(survey, network, paths, p, pace, tuning) if p.shape[2] > 1 else 0 * p
     returns, reliance = lambda_returns(paths, v, tuning.trace * pace.stretch)
-    return Targets(returns, slopes, reliance)
+    return Targets(returns, paths.gradient + errors, like(v, (errors != 0).any(-1)), reliance)
 
 
 def lambda_returns(paths: Paths, following: Array, trace: float) -> tuple[Array, Array]:
@@ -57,24 +59,15 @@ def lambda_returns(paths: Paths, following: Array, trace: float) -> tuple[Array,
     return returns, reliance
 
 
-def costates(
+def costate_errors(
     survey: Survey, network: ValueNetwork, paths: Paths, ahead: Array, pace: Pace, tuning: Tuning
 ) -> Array:
-    """The same for ∇V. Where no costate can be trusted, the target is ∇V itself."""
-    problem, scales, controls = survey.problem, survey.problem.scales, survey.problem.control_set
-    smooth = survey.riccati and survey.riccati.fastest
-    revising = smooth and scales.form.closed
+    """The same for ∇V, less ∇V itself. It is 0 where no costate can be trusted."""
+    problem = survey.problem
+    revising = problem.scales.form.parabolic and not survey.switches
     trace = (tuning.revised_trace if revising else tuning.slope_trace) * pace.stretch
     keep = math.exp(-1 / trace) * like(ahead, ~paths.cut)
-    # Where the control jumps, the envelope theorem holds only if the jump is exactly in place.
-    # But about a known rest a jump is only chatter, which costates are needed to cure.
-    most = math.inf if smooth or network.prior else tuning.switch
-    changes = abs(namespace(keep).roll(paths.u, -1, 0) - paths.u)
-    changes = changes / like(keep, controls.high - controls.low + 1e-300)
-    steady = paths.cut | (changes <= most).all(-1)
-
-    errors, rho = 0 * ahead, problem.discount_rate + pace.extra_discount
-    error = errors[-1]
+    error = (errors := 0 * ahead)[-1]
     for t in reversed(range(len(keep))):
         heed_deadline()
         x, u, own, p = paths.x[t], paths.u[t], paths.gradient[t], ahead[t]
@@ -83,9 +76,11 @@ def costates(
             u, y = _revise(problem, x, Jet(paths.value[t], own + error), u, paths.after[t], pace.h)
             p = network.forward(y)[1]
         noise = None if paths.normal is None else Noise(paths.normal[t], None)
-        costate, usable = _costate(problem, x, u, p + error, noise, pace.h, rho, tuning)
-        errors[t] = error = (usable & steady[t])[:, None] * (costate - own)
-    return paths.gradient + errors
+        costate, usable = _costate(
+            problem, x, u, Jet(paths.value[t], p + error), noise, pace, tuning
+        )
+        errors[t] = error = usable[:, None] * (costate - own)
+    return errors
 
 
 @fused
@@ -101,32 +96,37 @@ def _revise(problem: Problem, x: Array, jet: Jet, u: Array, y: Array, h: float) 
 
 @fused
 def _costate(
-    problem: Problem, x: Array, u: Array, p: Array, noise: Any, h: float, rho: float, tuning: Tuning
+    problem: Problem, x: Array, u: Array, jet: Jet, noise: Any, pace: Pace, tuning: Tuning
 ) -> tuple[Array, Array]:
-    """The derivative of a step's backup if ∇V = p where it ends, and whether that is all of ∇V."""
-    domain, scales = problem.domain, problem.scales
+    """The derivative of a step's backup given ∇V where it ends, and whether that is all of ∇V."""
+    domain, scales, (v, p, *_), h = problem.domain, problem.scales, jet, pace.h
+    rho, price = problem.discount_rate + pace.extra_discount, pace.toll.price(problem, v)
     arrives = (problem.target or domain.terminal.any()) and not noise
 
-    def advance(x: Array, u: Array, noise: Any) -> Step:
+    def toll(x: Array, u: Array, price: Array) -> Array:
+        return price * approach_cost(problem, domain.confine(x), u, pace.toll.berth)
+
+    def advance(x: Array, u: Array, noise: Any, price: Array) -> Step:
         """The boundaries matter only for arriving, since at any other the costate is dropped."""
         (free, rate), zero = drift(problem, x, u, h, Method.MIDPOINT), np.zeros(len(x))
+        rate = rate - toll(free, u, price)
         if noise:
             free = free + noise.scaled(problem.sigma(x, u) * np.reshape(h, (-1, 1, 1)) ** 0.5)[0]
         unhindered = Landing(free, zero + 1, zero > 0, zero, zero)
         return Step(land(problem, x, free) if arrives else unhindered, rate, h, 0 * free)
 
-    def worth(x: Array, u: Array, noise: Noise | None, p: Array, y: Array) -> Array:
-        move = advance(x, u, noise)
+    def worth(x: Array, u: Array, noise: Any, price: Array, p: Array, y: Array) -> Array:
+        move = advance(x, u, noise, price)
         following = (p * domain.between(y, move.landing.x)).sum(1)
         return np.column_stack([move.backup(rho)(following), move.landing.ended])
 
-    move = advance(x, u, noise)
+    move = advance(x, u, noise, price)
     (y, _, ended, *_), (gain, leak) = move.landing, move.backup(rho)
-    costate, changes = domain.derivatives(worth, x, u, noise, p, y).transpose(2, 0, 1)
+    costate, changes = domain.derivatives(worth, x, u, noise, price, p, y).transpose(2, 0, 1)
 
     # A boundary adds a term of its own, which only the returns can show.
     shake = np.sqrt(h * (problem.sigma(x, u) ** 2).sum(2)) if noise else 0
-    reach = h * scales.steering + 3 * shake
+    reach = tuning.holding * h * scales.steering + 3 * shake
     usable, y = (domain.clearance(y) > reach).all((0, 2)), domain.confine(y)
     for region in problem.regions:
         distance, normal = region.distance(y)
@@ -136,6 +136,7 @@ def _costate(
     # So does a jump in f or r, which gives itself away by changing the Hamiltonian.
     flows = np.hstack([costate * problem.f(x, u), (leak[:, None] - 1) * p * problem.f(y, u)])
     earned = (1 - leak) * problem.r(y, u) - problem.r(x, u) + rho * gain
+    earned = earned - toll(y, u, price) + toll(x, u, price)
     sizes = abs(flows).sum(1) + 0.01 * np.ptp(scales.rates)
     usable = usable & (abs(flows.sum(1) - earned) <= tuning.jump * sizes)
     return costate, np.where(ended, (changes == 0).all(1), usable)

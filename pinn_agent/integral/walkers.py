@@ -11,13 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ctrl_envs.analysis import Survey
 from ctrl_envs.common import Array
 from ctrl_envs.common.deadline import heed_deadline
 from ctrl_envs.compiler import fused, namespace
-from ctrl_envs.control import Jet, greedy, jet_of
+from ctrl_envs.control import Jet, follow, jet_of
 from ctrl_envs.dynamics import Method, Noise, diffuse, draw_noise, step
 from ctrl_envs.problem import Problem
 from pinn_agent.tuning import Tuning
+
+from .walls import Toll, approach_cost
 
 
 class Paths(NamedTuple):
@@ -27,7 +30,6 @@ class Paths(NamedTuple):
     value: Array
     gradient: Array
     u: Array
-    residual: Array  # pointwise: ρV - max_u [r + ∇V·f]
     gain: Array  # of the step's backup
     leak: Array
     after: Array  # where the step led
@@ -43,6 +45,7 @@ class Pace(NamedTuple):
     # that finite while the policy is still poor.
     extra_discount: float
     level: float
+    toll: Toll
 
 
 class Draws(NamedTuple):
@@ -55,22 +58,23 @@ class Draws(NamedTuple):
 
 
 def walk(
-    problem: Problem, value: Any, x: Array, newborn: Array, pace: Pace, tuning: Tuning, rng: Any
+    survey: Survey, value: Any, x: Array, newborn: Array, pace: Pace, tuning: Tuning, rng: Any
 ) -> tuple[Paths, Array]:
     """Follow the greedy diffusion from x. Returns the paths, and where they stop.
 
     The states may be tensors, and then no step waits for their device. `newborn` has states to
     start again from, as many as walkers and steps together.
     """
-    (count, n), record = x.shape, []
+    problem, (count, n), record = survey.problem, x.shape, []
     for t in range(tuning.steps * pace.stretch):
         heed_deadline()
         noise, shake = draw_noise(problem, rng, count), draw_noise(problem, rng, count, n)
         assert shake
         draws = Draws(noise, shake, rng.random((count, 3)), newborn[t : t + count])
         jet = jet_of(problem, value, x)
-        *seen, onward = _stride(problem, x, jet, draws, pace, tuning)
-        record.append((x, jet.value, jet.gradient, *seen, *(noise or ())[:1]))
+        u = follow(survey, value, x, jet, pace.h)
+        *seen, onward = _stride(problem, x, u, jet, draws, pace, tuning)
+        record.append((x, jet.value, jet.gradient, u, *seen, *(noise or ())[:1]))
         x = onward
     paths = Paths(*map(namespace(x).stack, zip(*record, strict=True)))
     paths.cut[-1] = True
@@ -78,11 +82,22 @@ def walk(
 
 
 @fused
-def _stride(problem: Problem, x: Array, jet: Jet, draws: Draws, pace: Pace, tuning: Tuning) -> Any:
-    """One step: the fields of `Paths` from u to cut, and then the state to go on from."""
-    domain, rho, (h, stretch, spread, extra, level) = problem.domain, problem.discount_rate, pace
-    u, hamiltonian = greedy(problem, x, jet, h)
-    move = step(problem, x, u, h, Method.MIDPOINT, draws.noise)
+def _stride(
+    problem: Problem, x: Array, u: Array, jet: Jet, draws: Draws, pace: Pace, tuning: Tuning
+) -> Any:
+    """One step: the fields of `Paths` from gain to cut, and then the state to go on from."""
+    domain, rho, (h, stretch, spread, extra, level, toll) = (
+        problem.domain,
+        problem.discount_rate,
+        pace,
+    )
+    move, price = (
+        step(problem, x, u, h, Method.MIDPOINT, draws.noise),
+        toll.price(problem, jet.value),
+    )
+    depth = move.landing.penalty / problem.scales.wall_penalty
+    rate = move.rate - price * approach_cost(problem, move.landing.x, u, toll.berth)
+    move = move._replace(landing=move.landing._replace(penalty=price * depth), rate=rate)
     if spread is not None:
         move = diffuse(problem, x, jet.value, move, draws.shake, spread)
     gain, leak = move._replace(rate=move.rate + extra * level).backup(rho + extra)
@@ -92,7 +107,7 @@ def _stride(problem: Problem, x: Array, jet: Jet, draws: Draws, pace: Pace, tuni
     # A kick explores. The trace is cut there, so it does not bias the equation as noise would.
     (after, _, ended, *_), (death, kick, size) = move.landing, draws.chances.T
     dies, kicked = death * tuning.life * stretch < 1, kick * tuning.kick_every * stretch < 1
-    shove = (tuning.kick * kicked * size)[:, None] * domain.half * draws.shake.normal
-    y = np.where(problem.is_taken(y := domain.confine(after + shove))[:, None], after, y)
+    shove = (tuning.kick * kicked * size**3)[:, None] * domain.half * draws.shake.normal
+    y = np.where(problem.is_taken(y := domain.reflect(after + shove))[:, None], after, y)
     y = np.where((ended | dies)[:, None], draws.newborn, y)
-    return u, rho * jet.value - hamiltonian, gain, leak, after, dies | kicked, y
+    return gain, leak, after, dies | kicked, y

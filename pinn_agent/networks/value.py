@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from ctrl_envs.analysis import Survey
+from ctrl_envs.analysis import Clock, Survey
 from ctrl_envs.common import Array, finite_array
 from ctrl_envs.compiler import is_traced, variable
 from ctrl_envs.control import Jet
@@ -32,12 +32,17 @@ class ValueNetwork(nn.Module):
 
     def __init__(self, survey: Survey, settings: Settings, device: Any, dtype: torch.dtype) -> None:
         super().__init__()
-        self.ansatz = Ansatz(survey.problem.domain, survey.features)
+        # A user's module, and the paper's network, are promised the time on a linear scale.
+        linear = isinstance(settings.network, nn.Module) or settings.method == "collocation"
+        self._features = survey.features
+        self.ansatz = Ansatz(
+            survey.problem.domain, self._features(None if linear else survey.clock)
+        )
         self._linear = settings.tuning.linear
         # Next to a jump in V, sinh turns a small overshoot into an impossible value, so V is held
         # above what the rewards allow. Its slope is kept there, since it points back to safety.
         self._floor = survey.bottom - 0.02 * (survey.top - survey.bottom)
-        inputs, n = survey.features.axes.shape
+        inputs, n = self.ansatz.features.axes.shape
         with torch.inference_mode(False):  # or the weights could never be changed again
             if isinstance(settings.network, nn.Module):
                 body: nn.Module = OwnModule(settings.network, inputs - 1)
@@ -94,26 +99,37 @@ class ValueNetwork(nn.Module):
         return [to_numpy(t).tobytes() for d in self._holders for t in d.values() if t is not None]
 
     def weights(self) -> Weights:
-        """A copy of the parameters, the buffers and any prior."""
-        prior = self.prior._asdict() if self.prior else {}
-        arrays = self.state_dict() | {f"prior.{name}": part for name, part in prior.items()}
+        """A copy of the parameters, the buffers, and any prior or clock."""
+        arrays = self.state_dict()
+        for kind, parts in (("prior", self.prior), ("clock", self.ansatz.features.clock)):
+            if parts:
+                arrays |= {f"{kind}.{name}": np.asarray(a) for name, a in parts._asdict().items()}
         return {name: to_numpy(array).copy() for name, array in arrays.items()}
 
     def set_weights(self, weights: Weights) -> None:
         weights = {name: finite_array("a weight", array) for name, array in weights.items()}
         prior = [weights.pop(key) for name in Prior._fields if (key := f"prior.{name}") in weights]
+        clock = [weights.pop(key) for name in Clock._fields if (key := f"clock.{name}") in weights]
         ours = {name: tuple(tensor.shape) for name, tensor in self.state_dict().items()}
         if (given := {name: array.shape for name, array in weights.items()}) != ours:
             raise ValueError(f"the weights have shapes {given}, but this network's are {ours}")
         if [p.tobytes() for p in prior] != [p.tobytes() for p in self.prior or ()]:
             self.prior = Prior(*prior) if prior else None
+        if clock != list(self.ansatz.features.clock or ()):
+            features = self._features(Clock(*clock) if clock else None)
+            self.ansatz = replace(self.ansatz, features=features)
         self.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
 
     def with_weights(self, weights: Weights) -> ValueNetwork:
         """A copy of the network, with other weights."""
-        other = copy.deepcopy(self, {id(self.ansatz): self.ansatz})  # which has its programs
+        shared = self.ansatz, self._features  # which have their programs
+        other = copy.deepcopy(self, {id(part): part for part in shared})
         other.set_weights(weights)
         return other
+
+    def on_cpu(self) -> ValueNetwork:
+        """Itself or a copy, for whole runs, which take place there."""
+        return self if next(self.parameters()).is_cpu else self.with_weights(self.weights()).cpu()
 
     def follow(self, other: ValueNetwork) -> None:
         """Copy another network's weights, cheaply enough to do so every few updates."""

@@ -42,21 +42,13 @@ def misses_anywhere(survey: Survey, network: ValueNetwork, rng: np.random.Genera
     return np.append(inside, abs(breaches) / (rate * network.head.resolution(jet.value)))
 
 
-def losses(validator: Validator, paths: Array, count: int, focus: bool, rng: Any) -> Iterator[Loss]:
-    """For `count` batches: of states on the walkers' paths, anywhere, at rest and on the boundary.
-
-    With `focus`, more go where the residual is large, which sharpens kinks.
-    """
+def losses(validator: Validator, paths: Array, count: int, rng: Any) -> Iterator[Loss]:
+    """For `count` batches: on the walkers' paths, anywhere, at rest and on the boundary."""
     survey, network, tuning = validator.survey, validator.network, validator.tuning
     problem, domain, doom = survey.problem, survey.problem.domain, validator.doom_level
     visited = rng.permutation(to_numpy(paths).reshape(-1, domain.size))[: count * tuning.visited]
     draw = survey.births if problem.diffusion and domain.open.any() else problem.sample
     anywhere = draw(rng, count * tuning.anywhere)
-    if focus and doom == -np.inf:
-        weights = misses(survey, network, anywhere) + 1e-300
-        worst = rng.choice(anywhere, int(tuning.focus * len(anywhere)), p=weights / weights.sum())
-        near = domain.confine(rng.normal(worst, tuning.jitter * domain.half))
-        anywhere[: len(near)] = np.where(problem.is_taken(near)[:, None], worst, near)
     edge = sample_boundary(problem, rng, count * tuning.on_edge, padded=bool(problem.diffusion))
     before = network.with_weights(validator.best) if validator.best and doom > -np.inf else None
     for i in range(count):

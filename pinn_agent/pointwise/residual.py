@@ -75,14 +75,18 @@ def boundary(survey: Survey, points: Boundary, jet: Jet, rate: float, forced: fl
     rho = problem.discount_rate
     if not len(x):
         return Residual(v, jet)
+    calm = problem.domain.beyond(x, problem.scales.fading, by=0)
+    if problem.diffusion:
+        jet = jet._replace(hessian=jet.hessian * ~calm[:, None, None])
     u, f, r, trapped = _staying_inside(survey, points, jet)
     worst = rho * v - r - (p * f).sum(1)
     # Unless the state is forced against the boundary, the interior sees to the other inequality.
-    held = (worst > 0) | trapped
+    held = (worst > 0) | trapped | calm
     residual, by_value, by_gradient = worst * held, rho * held, -f * held[:, None]
     if problem.diffusion:
         out, across = points.normal / problem.domain.half, points.normal * problem.domain.half
         shaken = -best_by(problem, _calm, x, out)[1] > 1e-4 * problem.scales.speed
+        shaken &= ~calm
         slope = (p * across).sum(1) + problem.scales.wall_penalty * points.wall
         residual, by_value = np.where(shaken, SLOPE * rate * slope, residual), by_value * ~shaken
         by_gradient = np.where(shaken[:, None], SLOPE * rate * across, by_gradient)
@@ -98,7 +102,9 @@ def boundary(survey: Survey, points: Boundary, jet: Jet, rate: float, forced: fl
             ends[rows] = best_by(problem, _speed, x[rows], out)[1] > 0
         residual, by_value = np.where(ends, gap, residual), np.where(ends, rates, by_value)
         by_gradient[ends], held = 0, held & ~ends
-    by_hessian = -problem.covariance(x, u) * held[:, None, None] if problem.diffusion else None
+    by_hessian = (
+        -problem.covariance(x, u) * (held & ~calm)[:, None, None] if problem.diffusion else None
+    )
     return Residual(residual, Jet(by_value, by_gradient, by_hessian))
 
 

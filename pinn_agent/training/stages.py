@@ -13,7 +13,6 @@ class Stage(StrEnum):
     EXPLORE = auto()  # find the routes, at a fixed ε
     ANNEAL = auto()  # take ε to zero, and shorten the steps
     POLISH = auto()  # minimise the pointwise residual
-    SHARPEN = auto()  # the same, most of all at the kinks
     DONE = auto()
 
 
@@ -34,8 +33,7 @@ class Schedule:
 
     def enter(self, stage: Stage) -> None:
         lengths = {Stage.EXPLORE: self._exploring(), Stage.ANNEAL: self._annealing(self.rounds)}
-        lengths |= {Stage.POLISH: self.tuning.polish, Stage.SHARPEN: self.tuning.sharpen}
-        lengths |= {Stage.CONFIRM: 1}
+        lengths |= {Stage.POLISH: self.tuning.polish, Stage.CONFIRM: 1}
         self.stage, self.began, self.ends = stage, self.rounds, self.rounds + lengths.get(stage, 0)
 
     def observe(self, score: float, resolution: float, perfect: bool) -> None:
@@ -47,7 +45,7 @@ class Schedule:
 
     @property
     def polishing(self) -> bool:
-        return self.stage in (Stage.POLISH, Stage.SHARPEN)
+        return self.stage is Stage.POLISH
 
     @property
     def exploring(self) -> bool:
@@ -76,9 +74,8 @@ class Schedule:
         done, length = self.rounds - self.began, self.ends - self.began
         if self.stage is Stage.ANNEAL:
             return 1 - (1 - self.tuning.last_rate) * done / length
-        if self.polishing:  # it warms up, since the optimiser is new; the second is bolder
-            boldness = 1 + (self.stage is Stage.SHARPEN)
-            return min((done + 1) / 2, 1) * (1 - done / length) * boldness
+        if self.polishing:  # it warms up, since the optimiser is new
+            return min((done + 1) / 2, 1) * (1 - done / length)
         return float(self.exploring)
 
     def _exploring(self) -> int:

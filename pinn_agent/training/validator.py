@@ -7,7 +7,7 @@ import numpy as np
 
 from ctrl_envs.analysis import Survey
 from ctrl_envs.common import Array
-from ctrl_envs.control import Policy, greedy, jet_of
+from ctrl_envs.control import Policy, follow, jet_of
 from ctrl_envs.scoring import Validation, is_safe, validate, validation_starts
 from pinn_agent.networks import ValueNetwork, Weights
 from pinn_agent.tuning import Tuning
@@ -36,12 +36,12 @@ class Validator:
         """V alone is judged, unless `finely`: the whole controller, in steps so short that the
         returns are more accurate than V.
         """
-        network, survey, problem = network or self.network, self.survey, self.survey.problem
-        if not next(network.parameters()).is_cpu:  # where the runs are
-            network = network.with_weights(network.weights()).cpu()
+        network, survey = (network or self.network).on_cpu(), self.survey
 
         def plain(x: Array, dt: float) -> Array:
-            return greedy(problem, x, jet_of(problem, network.forward, x), dt)[0]
+            return follow(
+                survey, network.forward, x, jet_of(survey.problem, network.forward, x), dt
+            )
 
         act = Policy(survey, network.forward, self.tuning).act if finely else plain
         dt = survey.h * survey.refinement / 4 if finely else None
@@ -81,24 +81,6 @@ class Validator:
     def return_to_best(self) -> None:
         if self.best:
             self.network.set_weights(self.best)
-
-    def calibrate(self) -> None:
-        """Match the best V's level and span to real runs, which leaves the control nearly alone."""
-        network, top, before = self.network, self.survey.top, self.run(finely=True)
-        safe = is_safe(before.penalties, network.spread)
-        returns, errors = before.returns[safe], before.errors[safe]
-        # Stretching V about its known value at rest keeps that, and failing that it is shifted.
-        for stretching in (True, False) if len(self.survey.rests) else (False,):
-            if stretching and (span := np.median(top - self.offset() - returns - errors)) > 0:
-                network.stretch(np.clip(np.median(top - returns) / span, 0.8, 1.25))
-            network.raise_by(self.offset() if stretching else -np.median(errors))
-            after = self.run(finely=True)
-            # A lesser gain would mean that V's error is of another shape.
-            if after.gap < before.gap / 2 and self.holds_up(after, before):
-                self.best, self.gap = network.weights(), after.gap
-                return
-            self.return_to_best()
-        self.gap = before.gap
 
     def offset(self) -> float:
         """How far V is below its known value at rest."""

@@ -211,10 +211,11 @@ def test_chatter_is_named_with_its_cost():
 
 
 def test_so_is_chatter_that_costs_only_by_keeping_the_state_off_its_goal():
-    """V is exact and u is free, but each step jumps across the goal."""
+    """V is exact and u is free, but unless it is eased, each step jumps across the goal."""
     problem, value, *_ = CASES["two_goals"]()
-    assert "chatter" in failures(greedy_on(problem, value).check(starts=[0.89]))
-    assert greedy_on(problem.replace(dt=0.001), value).check(starts=[0.89]).ok
+    assert greedy_on(problem, value).check(starts=[0.89]).ok
+    (blunt := greedy_on(problem, value)).survey.switches = False
+    assert "chatter" in failures(blunt.check(starts=[0.89]))
 
 
 def test_with_noise_rivals_find_a_poor_gain():

@@ -8,10 +8,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
-from ctrl_envs import Choices, GreedyController, Interval, evaluate
+from ctrl_envs import Angle, Choices, ControlEnv, GreedyController, Interval, evaluate
+from ctrl_envs.analysis import Survey
 from ctrl_envs.control import unconstrained
+from ctrl_envs.problem import Domain
 from ctrl_envs.problem.controls import control_set
-from experiments.problems import CASES, textbook
+from experiments.problems import CASES, field, textbook
 from experiments.problems.case import lqr
 from experiments.problems.textbook import two_exits
 from tests.support import Constant, line, maximise, run_episode
@@ -158,3 +160,47 @@ def test_noise_that_the_control_cannot_change_takes_no_part_in_its_choice():
     """Tracing that term for each candidate takes minutes at 50 states."""
     problem, x = CASES["noisy_lqr"]().problem, np.array([[0.5, -0.2]])
     assert unconstrained(problem, x, -x, np.full((1, 2, 2), np.nan)) == pytest.approx(-x / 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("fishery", True), ("two_goals", True), ("growth", False), ("circle", False)],
+)
+def test_a_control_that_jumps_with_the_costate_is_recognised(name, expected):
+    assert Survey(CASES[name]().problem).switches == expected
+
+
+@pytest.mark.parametrize("dt", [0.01, 0.02, 0.03])
+def test_a_singular_arc_is_held_with_an_interior_control(dt):
+    problem, value, *_ = CASES["fishery"]()
+    run = greedy_on(problem, value).simulate([0.9], duration=6, dt=dt)
+    assert_allclose(run.x[-50:], 0.45, atol=0.005)  # the golden rule
+    assert_allclose(run.u[-50:], 0.55, atol=0.01)
+
+
+@pytest.mark.parametrize("dt", [0.25, 0.5])
+def test_a_wall_is_ridden_without_a_push_though_the_flow_curves(dt):
+    """With V = 0 the epidemic runs free, until the control must hold it at capacity."""
+    problem = field.epidemic().problem.replace(dt=dt)
+    agent, env = greedy_on(problem, lambda x: 0 * x[:, 0]), ControlEnv(problem)
+    x, infected, pushed = env.reset(options={"state": [0.99, 0.001]})[0], [], 0
+    for _ in range(round(100 / dt)):
+        x, *_, info = env.step(agent.predict(x)[0])
+        infected, pushed = [*infected, x[1]], pushed + info["wall_penalty"]
+    assert_allclose(infected[-20:], 0.02, rtol=1e-3)
+    assert pushed < 0.05  # where the best run costs 42
+
+
+def test_a_running_clock_does_not_hide_a_stall_on_a_kink():
+    def rounded(x):
+        return -((np.hypot(x[:, 0], 0.02) - 1) ** 2) / (3 - 2 * x[:, 1])
+
+    assert abs(greedy_on(field.two_ends().problem, rounded).simulate([0, 0]).x[-1, 0]) > 0.65
+
+
+@given(st.floats(-1, 2), st.floats(-9, 9))
+def test_reflection_mirrors_in_the_edges_and_wraps_angles(x, angle):
+    domain = Domain([Interval(0, 1), Angle()])
+    y = domain.reflect(np.array([[x, angle]]))
+    assert y[0, 0] == pytest.approx(1 - abs(1 - abs(x)), abs=1e-12)
+    assert np.exp(1j * y[0, 1]) == pytest.approx(np.exp(1j * angle))

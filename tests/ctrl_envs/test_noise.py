@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
 
 from ctrl_envs import ControlEnv, ControlVectorEnv, Interval, evaluate
+from ctrl_envs.dynamics import Method, draw_noise, step
 from experiments.problems import noisy
 from tests.ctrl_envs.test_check import failures
 from tests.ctrl_envs.test_control import greedy_on
@@ -196,3 +197,12 @@ def test_nor_a_small_disc():
     expected = (1 - 0.2**2) / 2 - (1 - 0.05**2) / 2 * np.log(0.2) / np.log(0.05)
     times = evaluate(Constant([0]), problem, 5000).durations
     assert times.mean() == pytest.approx(expected, rel=0.08)
+
+
+def test_noise_dies_away_at_the_end_of_the_padding_with_no_mean_and_no_penalty():
+    problem, rng = line("open", diffusion=steady(1.0)), np.random.default_rng(0)
+    x = np.full((10_000, 1), problem.domain.high - 0.05)
+    landing = step(problem, x, 0 * x, 0.01, Method.RK4, draw_noise(problem, rng, len(x))).landing
+    assert landing.penalty.max() < 1e-9
+    assert 0.04 < landing.x.std() < 0.05
+    assert abs((landing.x - x).mean()) < LUCK * 0.05 / len(x) ** 0.5

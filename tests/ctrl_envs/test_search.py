@@ -37,6 +37,7 @@ def test_the_closed_form_solves_a_bounded_quadratic_in_two_calls(seed, m):
         ({"reward": lambda x, u: -abs(u).sum(1)}, "additive"),
         ({"reward": lambda x, u: -abs(u.sum(1))}, "general"),
         ({"dynamics": lambda x, u: u[:, 0] * u[:, 1]}, "general"),
+        ({"dynamics": lambda x, u: (9 + u[:, 0]) * np.tan(u[:, 1] / 9)}, "nearly quadratic"),
     ],
 )
 def test_the_form_is_recognised(changes, form):

@@ -148,9 +148,9 @@ def test_the_schedule_waits_for_a_plateau_and_ends_at_zero_viscosity():
         assert noises[0] > noises[-10] == 0
         return schedule.began, schedule.rounds
 
-    assert run(lambda rounds: 0) == (60, 180)
-    assert run(lambda rounds: min(rounds, 80)) == (160, 320)
-    assert run(lambda rounds: rounds) == (240, 480)
+    assert run(lambda rounds: 0) == (60, 220)
+    assert run(lambda rounds: min(rounds, 40)) == (80, 240)
+    assert run(lambda rounds: rounds) == (100, 260)
 
 
 def test_tensorboard_shows_the_run_and_continues_it(tmp_path):

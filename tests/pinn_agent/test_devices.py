@@ -12,6 +12,7 @@ from ctrl_envs import Choices, Interval, Problem, evaluate
 from experiments.problems import CASES
 from pinn_agent import HJBPINN, Tuning, arrays, devices
 from pinn_agent.integral.walkers import Pace, walk
+from pinn_agent.integral.walls import Toll
 from pinn_agent.networks import bodies
 from tests.pinn_agent.test_agent import PENDULUM, ROUND, STATES, coarse, small
 from tests.support import line
@@ -53,10 +54,11 @@ def test_no_step_of_a_walk_and_no_update_waits_for_the_device(tensors, problem):
     survey, network, x = trainer.survey, trainer.network, trainer.walkers
     assert isinstance(x, torch.Tensor)
     assert len(x) == 128
-    pace = Pace(survey.h, 1, arrays.like(x, trainer.lengths[None] / 100), 0.0, 0.0)
+    spread = arrays.like(x, trainer.lengths[None] / 100)
+    pace = Pace(survey.h, 1, spread, 0.0, 0.0, Toll(10.0, 1.0, 0.0, 0.01))
     rng = arrays.generator_for(x, np.random.default_rng(0))
     with Waits(network) as waits:
-        walk(survey.problem, network.forward, x[:100], x, pace, trainer.tuning, rng)
+        walk(survey, network.forward, x[:100], x, pace, trainer.tuning, rng)
         for _ in range(Tuning.batches - 1):
             trainer.update()
     assert waits.count == 0

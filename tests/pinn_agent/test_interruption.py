@@ -20,7 +20,13 @@ from tests.test_docs import ROOT
 # Every stage in a few dozen small updates.
 BRIEF = Tuning(
     **{"walks": 1, "batches": 2, "walkers": 16, "steps": 2, "check_every": 2, "attempts": 1},
-    **{"least_exploring": 2, "most_exploring": 2, "least_annealing": 1, "polish": 2, "sharpen": 2},
+    **{
+        "least_exploring": 2,
+        "most_exploring": 2,
+        "least_annealing": 1,
+        "polish": 2,
+        "run_every": 3,
+    },
     **{"rough": 1e9, "prior": False},
 )
 X = np.linspace(-1, 1, 9)

@@ -153,9 +153,7 @@ def test_a_narrow_well_is_found(seed):
 
 @SLOW
 def test_between_two_goals_the_agent_picks_a_side(seed):
-    case = CASES["two_goals"]()
-    # At the default dt even the exact V fails the check, by chattering across the goal.
-    agent = solved(case._replace(problem=case.problem.replace(dt=0.001)), seed)
+    agent = solved(CASES["two_goals"](), seed)
     assert agent.value([0]) == pytest.approx(-0.3679, rel=0.06)  # on the kink
     assert abs(agent.simulate([0]).x[-1]) == pytest.approx(1, abs=0.03)
 

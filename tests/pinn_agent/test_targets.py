@@ -13,8 +13,9 @@ from experiments.problems.case import lqr
 from pinn_agent import HJBPINN, Settings, Tuning
 from pinn_agent.integral.regression import state_losses
 from pinn_agent.integral.sampler import Sampler
-from pinn_agent.integral.targets import lambda_returns, targets_of
+from pinn_agent.integral.targets import Targets, lambda_returns, targets_of
 from pinn_agent.integral.walkers import Pace, Paths, walk
+from pinn_agent.integral.walls import Toll
 from pinn_agent.networks import ValueNetwork
 from tests.pinn_agent.reference import PlainNetwork, derivatives
 from tests.pinn_agent.test_network import SURVEY, build, flat, seeds
@@ -63,9 +64,9 @@ def test_targets_keep_the_riccati_solution_and_draw_a_wrong_one_towards_it(error
     network, survey = agent._trainer.network, agent.survey
     p, weights = network.prior.p, network.weights()
     network.set_weights(weights | {"prior.p": (1 + error) * p})
-    x, pace = case.problem.sample(rng, 64), Pace(0.01, 8, None, 0.0, 0.0)
+    x, pace = case.problem.sample(rng, 64), Pace(0.01, 4, None, 0.0, 0.0, Toll(1.0, 1.0, 0.0, 1.0))
     newborn = case.problem.sample(rng, 128)
-    paths, _ = walk(survey.problem, network.forward, x, newborn, pace, Tuning(), rng)
+    paths, _ = walk(survey, network.forward, x, newborn, pace, Tuning(), rng)
     targets = targets_of(survey, network, paths, pace, Tuning())
     assert abs(targets.value[0] / case.value(x) - 1).mean() < most
     assert abs(targets.gradient[0] + 2 * x @ p).mean() < most * abs(2 * x @ p).mean()
@@ -81,11 +82,13 @@ def test_the_regressions_gradient_matches_autograd(seed):
     error = ((3 - value) / 2).asinh() - torch.tensor(np.arcsinh((3 - v) / 2))
     unit = (4 + (3 - value.detach()) ** 2).sqrt()[:, None] * torch.tensor(tilt)
     excess = (1 + (((gradient - torch.tensor(p)) / unit) ** 2).mean(1)).sqrt() - 1
-    first = error**2 / 2 if noisy else usual**2 * ((1 + (error / usual) ** 2).sqrt() - 1)
-    (loss := (first + 0.2 * 12 * usual**2 * excess).mean()).backward()
+    knee = torch.tensor(np.where(error.detach() < 0, 0.04, 0.01))  # the first if V is too high
+    first = error**2 / 2 if noisy else knee**2 * ((1 + (error / knee) ** 2).sqrt() - 1)
+    trusted = rng.integers(2, size=9).astype(float)
+    (loss := (first + 0.2 * 12 * usual**2 * torch.tensor(trusted) * excess).mean()).backward()
 
     (jet, pullback), units = network.first_order(x), Jet(np.array([usual]), tilt[None])
-    given = jet, Jet(v, p), units, network.head, not noisy, Tuning()
+    given = jet, Targets(v, p, trusted, 0 * v), units, network.head, not noisy, Tuning()
     ours, by_value, by_gradient = state_losses(network.ansatz, *given)
     assert ours.mean() == pytest.approx(loss.item())
     for a, b in zip(
@@ -96,7 +99,7 @@ def test_the_regressions_gradient_matches_autograd(seed):
 
 def test_approaches_lie_where_an_unstable_state_can_be_saved():
     case = lqr([[1]], [[1]], 1, states=[Interval(-10, 10)], controls=[Interval(-1, 1)])
-    x = Sampler(Survey(case.problem)).approaches
+    x = Sampler(Survey(case.problem), np.random.default_rng(0)).approaches
     assert 0.5 < abs(x).max() < 1
 
 
