@@ -22,6 +22,7 @@ class Riccati(NamedTuple):
     noise: float  # tr(σσᵀP)
     p: Array
     fastest: float  # the rate of the closed loop's fastest mode; 0 for finite controls
+    slowest: float  # and of its slowest
     signals: Array  # for finite controls, K in units of their spacing, (m, n); otherwise (0, n)
     effort_cost: Array  # and what it costs to bring each of those back by 1
 
@@ -74,7 +75,8 @@ def riccati_near(problem: Problem, x: Array, u: Array, alone: bool = True) -> Ri
     k, sizes = np.linalg.solve(r, b.T @ p + cross.T), np.linalg.eigvalsh(p)
     if alone and sizes[0] <= 1e-9 * sizes[-1]:
         return None
-    fastest = float(abs(np.linalg.eigvals(a - b @ k)).max())
+    modes = np.linalg.eigvals(a - b @ k)
+    fastest, slowest = float(abs(modes).max()), float(-modes.real.max())
     # A control pays for effort only if it, rather than the drift, brings its signal back.
     unit, chosen = abs(bend).max(), finite & ((k @ b).diagonal() > 0.1 * fastest)
     if finite and not chosen.any():
@@ -85,7 +87,7 @@ def riccati_near(problem: Problem, x: Array, u: Array, alone: bool = True) -> Ri
     control, signals = u[None] if finite else control, k[chosen] / spacing[chosen, None]
     noise = float(2 * (problem.covariance(rest, control) * p).sum()) if problem.diffusion else 0
     fastest *= not finite
-    return Riccati(rest[0], control[0], rate, noise, p, fastest, signals, effort_cost)
+    return Riccati(rest[0], control[0], rate, noise, p, fastest, slowest, signals, effort_cost)
 
 
 def _relaxed(function: Callable, centre: Array, spacing: Array, x: Array, u: Array) -> Array:

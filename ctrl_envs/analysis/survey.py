@@ -12,6 +12,7 @@ import numpy as np
 from ctrl_envs.common import Array
 from ctrl_envs.problem import (
     CROSSINGS,
+    MAX_PACE,
     Domain,
     FiniteControls,
     Form,
@@ -24,6 +25,7 @@ from ctrl_envs.problem import (
 from .features import Clock, Features
 from .peaks import best_by, climb, switches
 from .riccati import riccati_near
+from .turnpike import without_time
 
 PROBES, PEAKS = 4096, 64
 FROM_START, FROM_PEAKS = 0.3, 0.4  # shares of births; the rest are anywhere in the box
@@ -34,7 +36,7 @@ STEADY = 0.7  # the longest step that does not ring, over the closed loop's shor
 IN_PADDING = 0.5  # with noise, the share of the other births that may be there
 WIDER = 16  # times the padding, which noise then seldom crosses
 FINEST = 0.1  # the least refinement
-SETTLING = 15  # crossings of the box, in which a path gets to a turnpike or from it
+SETTLING = 15  # crossings of the box, and time constants, to get to a turnpike and from it
 TURN = 0.3  # the most that a step may be of the time in which the flow typically turns or grows
 MAX_SEARCHED = 12  # controls that must be searched for together, at thousands of calls of f each
 
@@ -63,7 +65,6 @@ class Survey:
     """
 
     problem: Problem
-    lead = 0.0
 
     def __init__(self, problem: Problem) -> None:
         problem.verify(quick=True)
@@ -74,6 +75,10 @@ class Survey:
                 f"the {m} controls interact, and solvers take at most {MAX_SEARCHED} such. More "
                 "need f to be affine in u and r a concave quadratic, or each to act alone"
             )
+        self.lead, self._waiting_rate = _wait(problem)
+        if self.lead and problem.scales.pace > problem.scales.speed:
+            # Nothing happens at the clock's pace, so the fast modes are the whole problem.
+            problem = problem.variant(stiff=False, speed=problem.scales.pace)
         self._adopt(problem)
         problem, scales, rng = self.problem, problem.scales, np.random.default_rng(0)
         # Starts come first so that they win ties: a flat reward has no peaks of its own.
@@ -119,7 +124,7 @@ class Survey:
         if not rho:
             self._without_discount()
         self._bound_values()
-        if problem.horizon and scales.turnpike:
+        if problem.horizon and self.lead:
             self._skip_the_wait(problem.horizon)
         rho = self.problem.discount_rate
         self.switches = switches(self.problem)
@@ -155,8 +160,7 @@ class Survey:
     def clock(self) -> Clock | None:
         if not (horizon := self.problem.horizon):
             return None
-        rate = float(self._steadiest(1e3)[1].max()) if self.lead else 0
-        return Clock(*np.array([horizon, self.h, self.lead, rate]))
+        return Clock(*np.array([horizon, self.h, self.lead, self._waiting_rate]))
 
     def starts(self, rng: np.random.Generator, count: int) -> Array:
         """The problem's, less any wait on a turnpike, which would teach nothing."""
@@ -164,10 +168,8 @@ class Survey:
         return np.column_stack([x[:, :-1], x[:, -1].clip(min=self.lead)]) if self.lead else x
 
     def _skip_the_wait(self, horizon: float) -> None:
-        """Solve only the last part of a long horizon, in which the slowest can get anywhere."""
+        """Solve only the last part of a long horizon."""
         domain = self.problem.domain
-        slowest = max(float((self._paces / domain.half)[:-1].min()), self.speed / 30)
-        self.lead = max(horizon - SETTLING / slowest, 0)
         axes = [*domain.axes[:-1], replace(domain.axes[-1], low=self.lead)]
         self.problem = self.problem.variant(domain=Domain(axes, domain.box))
         self.peaks[:, -1] = self.lead + self.peaks[:, -1] * (1 - self.lead / horizon)
@@ -188,7 +190,7 @@ class Survey:
             return plant.variant(domain=plant.tried_on(domain.padded(padding), plant.probes()[1]))
         return plant
 
-    @functools.cached_property
+    @property
     def level(self) -> float:
         """About the value of a good state.
 
@@ -199,15 +201,16 @@ class Survey:
             return self.top - self.riccati.noise / rho
         if self.problem.can_end or not rho or len(self.rests):
             return self.top - max(self.best_rate, 0) * self.lead
-        return float(self._steadiest()[1].max()) / rho
+        return float(self._steadiest[1].max()) / rho
 
-    def _steadiest(self, strictness: float = 1) -> tuple[Array, Array]:
+    @functools.cached_property
+    def _steadiest(self) -> tuple[Array, Array]:
         """States that earn most while hardly moving, and the rates that they earn."""
         problem, rates = self.problem, self.problem.scales.rates
 
         def less_motion(x: Array, u: Array) -> Array:
-            motion = ((problem.f(x, u) / self._paces)[:, problem.moving] ** 2).sum(1)
-            return problem.r(x, u) - strictness * (np.ptp(rates) or abs(rates[0]) or 1) * motion
+            motion = ((problem.f(x, u) / self._paces) ** 2).sum(1)
+            return problem.r(x, u) - (np.ptp(rates) or abs(rates[0]) or 1) * motion
 
         x, _, steady = climb(problem, less_motion, *self._summits, np.random.default_rng(0))
         return x, np.where(problem.is_over(x), -np.inf, steady)
@@ -219,7 +222,7 @@ class Survey:
             return self.peaks[:0]
         if self.riccati:
             return self.peaks[self.problem.r(*self._summits) >= self.riccati.rate]
-        x, steady = self._steadiest()
+        x, steady = self._steadiest
         lost = self.best_rate - steady
         # In many dimensions the climb ends short, and with no discount some anchor is needed.
         nearly = not self.problem.discount_rate and lost.min() < 1e-3 * self._shortfall
@@ -283,13 +286,12 @@ class Survey:
     def _without_discount(self) -> None:
         """Make the problem well posed, or say why it cannot be."""
         problem, free = self.plant, abs(self.best_rate) <= self._slack
-        endless = self.best_rate > self._slack and not problem.horizon
         if not problem.can_end and len(self._equilibria):
             # V is then what is lost on the way to rest.
             rates = tuple(rate - self.best_rate for rate in problem.scales.rates)
             self._adopt(problem.variant(offset=self.best_rate, rates=rates))
             self.best_rate = 0.0
-        elif not problem.can_end or (endless and len(self._equilibria)):
+        elif not problem.can_end or (self.best_rate > self._slack and len(self._equilibria)):
             held = "can be earned for ever" if problem.can_end else "cannot be held at rest"
             held += " against the noise" * bool(problem.diffusion)
             raise ValueError(
@@ -324,3 +326,15 @@ class Survey:
         ending = high - low if problem.can_end else 0
         whole = self.top - min(scales.rates[0] * self.memory, low)
         self.spread = float(max(running * (running > self.rounding), ending) or whole or 1)
+
+
+def _wait(problem: Problem) -> tuple[float, float]:
+    """How long the best path waits for a horizon at a smooth peak of the reward, and that rate."""
+    horizon, scales = problem.horizon or 0, problem.scales
+    # At the most pace, even the env's steps are too long to follow the motion.
+    if horizon * scales.pace > SETTLING and scales.pace < MAX_PACE * scales.speed:
+        with suppress(ValueError):  # if the best reward cannot be held
+            if (timeless := without_time(problem)) and (local := Survey(timeless).riccati):
+                pace = min(local.slowest, CROSSINGS / timeless.scales.timescale)
+                return max(horizon - SETTLING / pace, 0), local.rate
+    return 0, 0

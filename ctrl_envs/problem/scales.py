@@ -23,9 +23,8 @@ MAX_COUPLED = 64  # controls whose products are fitted, which takes time as the 
 class Scales:
     """
     Attributes:
-        fast: Marks the coordinates that are moved by modes far faster than the rest.
-        stiff: Whether those are too fast to follow. The other scales then leave them out.
-        turnpike: Whether, far from the horizon, one moment is just like another.
+        stiff: Whether some modes are too fast to follow. The other scales then leave them out.
+        fast: Marks the coordinates that such modes move.
         speed: Half-widths of the box that a typical state crosses in a unit of time.
         pace: The speed that a controller must keep up with. Fast modes count if they are all
             that moves besides the clock, since they are then the whole problem.
@@ -45,17 +44,13 @@ class Scales:
         rho, r, moves = problem.discount_rate, problem.r(x, u), speeds(problem, x, u) / domain.half
         few = min(2**20 // domain.size**2, 128)
         slow = slow_speeds(problem.f, domain, x[-few:], u[-few:], rho)
-        self.fast = np.array(False) if slow is None else slow == 0
+        self.stiff, self.fast = slow is not None, np.array(False) if slow is None else slow == 0
         # Where the system mostly stands still, the median would say that it never moves.
         typical = float(np.median(moves.max(1)) or moves.max(1).mean())
-        alone = problem.horizon and slow is not None and not slow[:-1].any()
-        self.turnpike = _has_turnpike(problem, x, u)
-        if alone and self.turnpike and typical <= MAX_PACE * moves[0, -1]:
-            slow = None  # nothing happens at the clock's pace, so those modes are the whole problem
-        self.stiff = slow is not None
         self.speed = max(typical if slow is None else float(slow.max()), rho)
         if not self.speed:
             raise ValueError("dynamics is zero everywhere, and no discount sets a time")
+        alone = problem.horizon and slow is not None and not slow[:-1].any()
         self.pace = float(np.clip(typical, self.speed, (MAX_PACE if alone else 1) * self.speed))
         slowest = min(max(float(moves.mean(0).min()), self.speed / 30), self.speed)
         longest = min(1 / rho if rho else math.inf, problem.horizon or math.inf)
@@ -85,16 +80,6 @@ def speeds(problem: Equations, x: Array, u: Array) -> Array:
     """How fast each coordinate moves, (B, n). Noise counts as the drift that crosses as soon."""
     noise = (problem.sigma(x, u) ** 2).sum(2) / problem.domain.half if problem.diffusion else 0
     return abs(problem.f(x, u)) + noise
-
-
-def _has_turnpike(problem: Equations, x: Array, u: Array) -> bool:
-    """If only the horizon ends it, and nothing discounts, disturbs or depends on the time."""
-    ends = problem.target or problem.domain.endings.sum() > 1
-    if not problem.horizon or ends or problem.discount_rate or problem.diffusion:
-        return False
-    early = np.column_stack([x[:, :-1], np.zeros(len(x))])
-    same = [np.array_equal(part(x, u), part(early, u)) for part in (problem.f, problem.r)]
-    return all(same) and all(np.array_equal(level(x), level(early)) for level in problem.regions)
 
 
 def _form(problem: Equations, x: Array, u: Array, steers_noise: bool) -> Form:

@@ -21,7 +21,7 @@ def levelled(validator: Validator, paths: Paths, targets: Targets, epsilon: floa
     if network.prior and network.prior.core:
         network.raise_by(survey.top - head.top)  # which is V at rest
         return targets
-    if survey.problem.horizon:  # where V is known, and which every path gets to
+    if survey.problem.horizon or survey.problem.target:  # where paths end, and V is known
         return targets
     # Measured as the regression measures it, so that doomed states do not set the level.
     gap = head.scale * float((head.output_for(values) - head.output_for(returns)).mean())

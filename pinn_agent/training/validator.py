@@ -19,7 +19,7 @@ class Validator:
     Attributes:
         best: The weights to act on.
         gap: Their V's error.
-        record: The highest-scoring validation so far, which later ones must hold up against.
+        record: The best validation so far, by its return and V's error, to hold later ones against.
         baseline: The fine validation that a polish must beat.
         trial: What a validation depends on, besides the network and the problem's equations.
     """
@@ -56,14 +56,15 @@ class Validator:
         losses = old.returns[safe] - new.returns[safe]
         # With noise the record is the luckiest of many validations, so it gets less credit.
         luck = (3 if self.survey.problem.diffusion else 1) * losses.std() / math.sqrt(len(losses))
-        allowed = (tuning.relapse + tuning.trade * max(old.gap - new.gap, 0)) * spread
-        return not old.perfect and losses.mean() <= max(allowed, luck)
+        lost = losses.mean() + tuning.trade * (new.gap - old.gap) * spread
+        return not old.perfect and lost <= max(tuning.relapse * spread, luck)
 
     def review(self) -> Validation:
         """Keep the network as it now is, unless it has relapsed."""
         if self.holds_up(new := self.run(), self.record):
             self.best, self.gap = self.network.weights(), new.gap
-            self.record = max(new, self.record or new, key=lambda validation: validation.score)
+            trade = self.tuning.trade * self.network.spread
+            self.record = max(new, self.record or new, key=lambda v: v.score - trade * v.gap)
         return new
 
     def review_polish(self) -> Validation | None:

@@ -73,21 +73,26 @@ def test_steps_follow_the_dynamics_however_far_off_the_horizon(horizon):
 
 
 @pytest.mark.parametrize(
-    "changes", [{"cost": lambda x, u: (x[:, 0] - x[:, 1] / 1000) ** 2}, {"discount_rate": 0.001}]
+    "changes",
+    [
+        {"cost": lambda x, u: (x[:, 0] - x[:, 1] / 100) ** 2 + u[:, 0] ** 2},
+        {"discount_rate": 0.001},
+        {"dynamics": lambda x, u: u, "cost": lambda x, u: u**2},  # it should move all the while
+        {"dynamics": lambda x, u: u, "cost": lambda x, u: 1e-4 * x[:, :1] ** 2 + u**2},
+        {"dynamics": lambda x, u: -(6 + u) / 10, "reward": lambda x, u: np.log(6 + u)},  # a cake
+    ],
 )
-def test_no_time_is_skipped_if_one_moment_differs_from_another(changes):
-    assert Survey(field.long_horizon(1000).problem.replace(**changes)).lead == 0
+def test_no_time_is_skipped_unless_the_best_path_would_wait(changes):
+    assert Survey(field.long_horizon(100).problem.replace(**changes)).lead == 0
 
 
-def test_a_wait_earns_the_best_steady_rate_and_is_saved():
-    """Holding x takes u = x, so the best rate of 2x - u² is 1."""
-    problem = field.long_horizon(1000).problem.replace(
-        reward=lambda x, u: 2 * x[:, 0] - u[:, 0] ** 2
-    )
+def test_a_wait_earns_the_best_rate_and_is_saved():
+    problem = field.long_horizon(1000).problem
+    problem = problem.replace(reward=lambda x, u: 1 - x[:, 0] ** 2 - u[:, 0] ** 2)
     HJBPINN(problem, seed=0).learn(10).save(file := io.BytesIO())
     agent = HJBPINN.load(file, problem)
-    assert agent.value([0.3, 0]) - agent.value([0.3, 500]) == pytest.approx(500, rel=0.002)
-    assert agent.gradient([0.3, 0])[1] == pytest.approx(-1, rel=0.002)
+    assert agent.value([0.3, 0]) - agent.value([0.3, 500]) == pytest.approx(500)
+    assert agent.gradient([0.3, 0])[1] == pytest.approx(-1)
     assert agent.control([0.3, 0]) == pytest.approx(agent.control([0.3, 500]))
 
 
