@@ -53,6 +53,7 @@ class Survey:
         riccati: V near the peak, if the state can rest there and the problem is smooth; or None.
         top, bottom: The highest and lowest values that the rewards allow.
         spread: About how far below the top a typical state's value lies.
+        least_spread: The least that may be, when runs avoid most of a heavy final cost.
         rounding: A difference in value that is too small to mean anything.
         speed: Half-widths of the box that a typical state crosses in a unit of time.
         h: A time step in which a typical state moves a short way.
@@ -325,7 +326,9 @@ class Survey:
         running *= min(longest, CROSSINGS / self.speed)
         ending = high - low if problem.can_end else 0
         whole = self.top - min(scales.rates[0] * self.memory, low)
-        self.spread = float(max(running * (running > self.rounding), ending) or whole or 1)
+        running *= running > self.rounding
+        self.spread = float(max(running, ending) or whole or 1)
+        self.least_spread = float(running if problem.horizon and running else self.spread) / 30
 
 
 def _wait(problem: Problem) -> tuple[float, float]:

@@ -50,5 +50,6 @@ def rescale(validator: Validator, rng: np.random.Generator) -> None:
     depths = abs(survey.level - network(x)[0])
     # Beside an unstable rest V has cliffs, on which a finer scale would spend the whole network.
     stake = 1.5 * np.quantile(depths, 0.75) if survey.riccati else np.median(depths)
-    seen = np.clip(stake, 1e-9 * survey.spread, survey.spread)
+    # Nothing is at stake from starts on a plateau, and the scale would shrink without end.
+    seen = np.clip(stake, survey.least_spread, survey.spread)
     network.stretch((seen / network.spread) ** validator.tuning.rescaling)

@@ -214,7 +214,9 @@ def test_the_pendulum_swings_up_from_rest(pendulum, start):
 
 
 def test_the_cartpole_never_falls(seed, unchecked):
-    assert evaluate(HJBPINN("CartPole-CT-v0", seed=seed).learn(), "CartPole-CT-v0").score == 5000
+    agent = HJBPINN("CartPole-CT-v0", seed=seed).learn()
+    assert evaluate(agent, "CartPole-CT-v0").score == 5000
+    assert agent.policy.spread > 0.05  # though nothing is at stake from its starts
 
 
 @SLOW
