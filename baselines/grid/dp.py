@@ -1,18 +1,18 @@
 """Dynamic programming on a grid, with the calls of the neural agent."""
 
-import math
 import time
 import warnings
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 import numpy as np
 
-from baselines.grid.mesh import Mesh
-from baselines.grid.scheme import Scheme, control_count, corner_count
-from baselines.grid.table import Table, bytes_needed
-from baselines.memory import check_memory
+from baselines.grid.mesh import Mesh, domain_of
+from baselines.grid.refinement import first_mesh, ladder
+from baselines.grid.scheme import Scheme
+from baselines.grid.solver import Solver
+from baselines.grid.surface import Surface
+from baselines.grid.table import check_room
 from ctrl_envs import GreedyController
 from ctrl_envs.common import Array, finite_array, positive, whole
 from ctrl_envs.common.deadline import ceilings
@@ -22,27 +22,20 @@ from ctrl_envs.files import File, describe, intact, loader, read_agent, write_ar
 from ctrl_envs.verdict import Advice
 
 KIND = "GridDP"
-TRANSITIONS = 10_000_000  # that the default `control_points` tries to stay within
 MAX_SWEEPS = 1_000_000
-CHECK_EVERY = 16  # sweeps between bounds, each of which costs a sweep
 
 
 class GridDP(GreedyController):
-    """Solves Munos's finite-element scheme by value iteration, and acts by the same scheme.
+    """Solves a semi-Lagrangian scheme by policy iteration, and acts by the same scheme.
 
     Args:
         env: An env id, an env or a `Problem`.
-        nodes: On each axis: one count, or one for each. By default about 200 in two dimensions
-            and 32 in four, and more for a small goal.
-        tolerance: Stop once V is provably this close to the scheme's exact solution on this
-            grid. By default, 1e-4 of V's range, or less if a penalty sets that.
-        control_points: How many values of each continuous control the scheme tries at every
-            node, besides the node's own greedy control. By default this grows with the grid.
-
-    Attributes:
-        finished: Whether the tolerance has been met.
-        error_bound: The bound that was last proved. It leaves out the error of the grid itself.
-        sweeps: How many have been made.
+        nodes: On each axis: one count, or one for each. By default the grid is refined until
+            `grid_error` is under 1%, or it has about a million nodes.
+        tolerance: Stop once V is provably this close to the exact solution of the last finite
+            MDP. By default, 1e-4 of V's range, or less if a penalty sets that.
+        control_points: How many fixed values of each continuous control a node tries, by default
+            3 or 5, besides the best that a search of the whole interval finds.
     """
 
     def __init__(
@@ -53,31 +46,30 @@ class GridDP(GreedyController):
         tolerance: float | None = None,
         control_points: int | None = None,
         _values: Array | None = None,  # from `load`, which needs no memory for the transitions
+        _curved: bool = True,
     ) -> None:
         self.env = as_env(env)
         super().__init__(as_problem(self.env), self._interpolate)
         self._identity = describe(self.env, self.survey)
         self.observation_space = self.problem.domain.space()
         self.action_space = self.problem.control_set.space()
-        # Noise smooths V and makes each transition several, which only a line can well afford.
-        sparser = self.problem.diffusion and self.problem.domain.size > 1
-        detail = self.survey.refinement**-0.5 * (0.4 if sparser else 1)
-        self.mesh = Mesh(self.problem.domain, nodes, detail, self.problem.obstacle)
         self.tolerance = None if tolerance is None else positive("tolerance", tolerance)
-        if control_points is None:
-            # The error falls with the square of this count, so a root keeps pace with the grid.
-            budget = TRANSITIONS / (1 + 8 * self.problem.noises)
-            affordable = (budget / self.mesh.size) ** (1 / self.problem.control_set.size)
-            control_points = 2 * max(int(min(max(self.mesh.shape) ** 0.5, affordable / 2)), 2) + 1
-        self.control_points = whole("control_points", control_points, 2)
-        self._controls = control_count(self.problem, self.control_points)
+        points = 3 if self.problem.scales.form.parabolic else 5  # so that a heading goes every way
+        points = whole("control_points", points if control_points is None else control_points, 2)
+        self.control_points, domain = points, domain_of(self.survey)
+        goal = None if nodes is None else Mesh(domain, nodes)
         if _values is None:
-            self._check_memory()
-        self.scheme = Scheme(self.survey, self.mesh, self.control_points)
-        # Starting from above, the best states are right almost at once.
-        self._values = np.full(self.mesh.size, self.survey.top) if _values is None else _values
-        self._table: Table | None = None  # kept only while learning is unfinished
-        self.finished, self.error_bound, self.sweeps = False, math.inf, 0
+            check_room(self.problem, goal or first_mesh(domain), points)
+            first = ladder(goal)[0] if goal else first_mesh(domain)
+            _values = np.full(first.shape, self.survey.top)  # the best states are then soon right
+        mesh = Mesh(domain if _curved else self.problem.domain, _values.shape)
+        surface = Surface(mesh, _values.ravel(), self.problem.obstacle, _curved)
+        self._solver = Solver(Scheme(self.survey, surface, points), goal, self.tolerance)
+
+    @property
+    def finished(self) -> bool:
+        """Whether the tolerance has been met, on the last grid."""
+        return self._solver.finished
 
     @property
     def converged(self) -> bool:
@@ -85,14 +77,36 @@ class GridDP(GreedyController):
         return self.finished and self.check().ok
 
     @property
-    def values(self) -> Array:
-        """V at the nodes, shaped like the grid."""
-        return self.problem.sign * self._values.reshape(self.mesh.shape)
+    def error_bound(self) -> float:
+        """On V's distance from the finite MDP's solution. It leaves out the grid's own error."""
+        return self._solver.error_bound
+
+    @property
+    def grid_error(self) -> float:
+        """An estimate of V's error at four starts in five, as a share of what is at stake."""
+        return self._solver.grid_error
+
+    @property
+    def sweeps(self) -> int:
+        """How many have been made, on all grids."""
+        return self._solver.sweeps
 
     @property
     def simulated_steps(self) -> int:
-        """How many steps of the dynamics the scheme simulates."""
-        return self.mesh.size * self._controls
+        """How many transitions have been stored, on all grids."""
+        return self._solver.simulated_steps
+
+    @property
+    def mesh(self) -> Mesh:
+        """The grid that was asked for, or else the one that it has got to."""
+        solver = self._solver
+        return solver.scheme.mesh if solver.finished else solver.goal or solver.scheme.mesh
+
+    @property
+    def values(self) -> Array:
+        """V at the nodes, shaped like the grid."""
+        values = self._solver.scheme.surface.at_nodes(self.mesh)
+        return self.problem.sign * values.reshape(self.mesh.shape)
 
     def learn(
         self,
@@ -112,30 +126,34 @@ class GridDP(GreedyController):
         self.problem.verify()
         if self.finished:
             return self
-        if self._table is None:
-            self._check_memory()
-            self._table = Table(self.scheme)
-        with ProgressBar(progress_bar, None, "sweep") as bar:
-            if self._table.build(deadline):
-                self._iterate(self._table, int(min(limit, MAX_SWEEPS)), deadline, bar)
-        if self.finished:
-            self._table = None
-        else:
+        solver, first = self._solver, self.sweeps
+        try:
+            with ProgressBar(progress_bar, None, "sweep") as bar:
+                while self.sweeps - first < min(limit, MAX_SWEEPS) and solver.advance():
+                    notes = {"nodes": solver.scheme.mesh.size, "grid error": self.grid_error}
+                    bar.show(self.sweeps - first, None, {**notes})
+                    if time.monotonic() >= deadline:
+                        break
+        finally:
+            solver.publish()
+        if not self.finished:
+            shape = " × ".join(map(str, solver.scheme.mesh.shape))
             warnings.warn(
-                f"GridDP has not converged: after {self.sweeps} sweeps V may be off by "
-                f"{self.error_bound:.3g}, and the tolerance is {self._tolerance():.3g}",
+                f"GridDP has not converged: after {self.sweeps} sweeps, at {shape} nodes, V may be "
+                f"off by {self.error_bound:.3g}, and the tolerance is {solver.tolerance:.3g}",
                 RuntimeWarning,
                 stacklevel=2,
             )
         return self
 
     def act(self, x: Array, dt: float, far: bool | None = None) -> Array:
-        if self.scheme.smooth:  # then differences give ∇V better than interpolation gives V
+        scheme = self._solver.scheme
+        if scheme.smooth:  # then differences give ∇V better than interpolation gives V
             return super().act(x, dt, far)
-        return self.scheme.policy(self._values, x, dt)
+        return scheme.policy(x, dt)
 
     def _version(self) -> Any:
-        return self.sweeps, self.finished
+        return self.sweeps, self.finished, self._solver.scheme
 
     def _advise(self, lost: float) -> Advice:
         if not self.finished:
@@ -143,66 +161,54 @@ class GridDP(GreedyController):
         text = f"more sweeps will not help: V is within {self.error_bound:.2g} of this grid's own"
         return Advice("more nodes, a smaller box, or HJBPINN", f"{text} solution")
 
-    def _iterate(self, table: Table, limit: int, deadline: float, bar: ProgressBar) -> None:
-        v = np.stack([self._values] * 2)
-        self._values = v[0]  # in place, so that Ctrl-C loses nothing
-        with ThreadPoolExecutor() as pool:
-            for done in range(1, limit + 1):
-                self.error_bound = math.inf
-                if self.problem.diffusion:
-                    table.follow(v)
-                change = table.improve(v, self.sweeps % 2 == 1, pool)
-                self.sweeps += 1
-                stop = done == limit or time.monotonic() >= deadline
-                if stop or self.sweeps % CHECK_EVERY == 0:
-                    self.error_bound = table.error_bound(v, pool)
-                    solved = self.error_bound <= self._tolerance()
-                    if solved and table.refinements and self.scheme.is_coarse(v[0]):
-                        solved, self.error_bound, change = False, math.inf, math.inf
-                        stop |= not table.refine(v[0], deadline)
-                    self.finished = bool(solved)
-                    bar.show(done, None, {"error bound": self.error_bound})
-                    stalled = change <= 1e-15 * abs(v[0]).max()  # rounding allows no better
-                    if self.finished or stalled or stop:
-                        return
-
-    def _tolerance(self) -> float:
-        # A penalty can set V's range, and says nothing of what the better states need.
-        top, upper, lowest = np.quantile(self._values[:: self.mesh.size // 4096 + 1], [1, 0.75, 0])
-        span = np.clip(1000 * (top - upper), 1e-5 * (top - lowest), top - lowest)
-        return self.tolerance or float(max(1e-4 * span, 100 * self.survey.rounding))
-
     def _interpolate(self, x: Array) -> tuple[Array, Array]:
-        return self.mesh.interpolate(self._values, x)
+        surface, clock = self._solver.scheme.surface, self.survey.clock
+        if not (clock and surface.mesh.domain.low[-1]):
+            return surface(x)
+        (v, p), (earned, by_x) = surface(surface.mesh.domain.confine(x)), clock.waiting(x)
+        p[x[:, -1] < clock.lead, -1] = 0
+        return v + earned, p + by_x
 
     def _approximation_in_casadi(self) -> Any:
         from baselines.grid.spline import spline
 
-        return spline(self.mesh, self._values)
-
-    def _check_memory(self) -> None:
-        needed = bytes_needed(self.mesh, self._controls, corner_count(self.problem))
-        check_memory(self.mesh.shape, needed, "Use fewer nodes or control_points, or HJBPINN")
+        return spline(self._solver.scheme.surface, self.survey.clock)
 
     def save(self, path: File) -> None:
         """Write V and the settings. A name with no suffix gets .zip."""
         self.problem.verify(strict=False)
-        arguments = {
-            "nodes": self.mesh.shape,
-            "tolerance": self.tolerance,
-            "control_points": self.control_points,
+        solver, surface = self._solver, self._solver.scheme.surface
+        contents = {
+            "problem": self._identity,
+            "arguments": {
+                "nodes": solver.goal and solver.goal.shape,
+                "tolerance": self.tolerance,
+                "control_points": self.control_points,
+            },
+            "values": surface.values.reshape(surface.mesh.shape),
+            "curved": surface.curved,
+            # These are arrays because JSON has no infinity.
+            "progress": np.array([self.finished, self.error_bound, self.sweeps]),
+            "refinement": np.array([self.grid_error, self.simulated_steps]),
         }
-        progress = np.array([self.finished, self.error_bound, self.sweeps])  # JSON has no infinity
-        contents = {"arguments": arguments, "values": self._values, "progress": progress}
-        write_archive(path, KIND, {"problem": self._identity, **contents})
+        write_archive(path, KIND, contents)
 
     @loader
     def load(cls, path: File, env: ProblemLike | None = None) -> Self:
         """Read a saved solution. `env` is needed for your own `Problem`."""
         saved, env = read_agent(path, KIND, env)
         with intact(path):
-            values = finite_array("V", saved["values"]).reshape(saved["arguments"]["nodes"])
-            agent = cls(env, **saved["arguments"], _values=values.ravel())
-            finished, agent.error_bound, sweeps = saved["progress"].tolist()
-            agent.finished, agent.sweeps = bool(finished), int(sweeps)
+            saved = saved if "curved" in saved else _from_format_1(saved)
+            values = finite_array("V", saved["values"])
+            agent = cls(env, **saved["arguments"], _values=values, _curved=saved["curved"])
+            solver, (finished, bound, sweeps) = agent._solver, saved["progress"].tolist()
+            solver.finished, solver.error_bound, solver.sweeps = bool(finished), bound, int(sweeps)
+            solver.grid_error, steps = saved["refinement"].tolist()
+            solver.simulated_steps = int(steps)
         return agent
+
+
+def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
+    """It had one grid, over the whole box, and V was linear between the nodes."""
+    values = saved["values"].reshape(saved["arguments"]["nodes"])
+    return saved | {"values": values, "curved": False, "refinement": np.array([np.inf, 0])}

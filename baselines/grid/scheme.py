@@ -2,9 +2,9 @@
 
     V(ξ) = max_u [reward over τ + exp(-ρτ) Σ_i λ_i(η) V(ξ_i)]
 
-Here η is where u takes the node ξ in a time τ, and λ are η's barycentric coordinates in the
-simplex (ξ_0, ..., ξ_n) around it. τ is proportional to the spacing, which is what makes V
-converge to the viscosity solution.
+Here η is where u takes the node ξ in a time τ, and λ are weights on the corners (ξ_0, ..., ξ_n) of
+the simplex around it. They are never negative, and τ is proportional to the spacing, which is
+what makes V converge to the viscosity solution.
 
 With k noises, the right-hand side is the mean over the 2k points η ± √(kτ) σ_j, which have the
 diffusion's mean and covariance (Camilli and Falcone 1995).
@@ -12,20 +12,26 @@ diffusion's mean and covariance (Camilli and Falcone 1995).
 
 import functools
 import itertools
-from typing import NamedTuple
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from baselines.grid.mesh import Mesh
+from baselines.grid.surface import Reading, Surface
 from ctrl_envs.analysis import Survey
 from ctrl_envs.common import Array
 from ctrl_envs.compiler import fused
-from ctrl_envs.control import jet_of, unconstrained
+from ctrl_envs.control import Jet, greedy
 from ctrl_envs.dynamics import Backup, Method, Noise, step
 from ctrl_envs.problem import FiniteControls, Form, Problem
 
 LEAST_DISCOUNT = 1e-5  # in the time that crossing half the box takes
-REACH = 3.0  # cells crossed in a step: fewer blur V more, and more hold the control too long
+# Cells crossed in a step. Fewer blur V more, above all if it is linear between the nodes, and more
+# hold the control too long.
+REACH, LINEAR_REACH = 1.5, 3.0
+LAST_TICKS = 4.5  # the time before a horizon in which V may change by orders of magnitude
 
 
 def control_count(problem: Problem, points: int) -> int:
@@ -51,9 +57,10 @@ class Transition(NamedTuple):
 class Scheme:
     """The right-hand side of the equation above, at any state."""
 
-    def __init__(self, survey: Survey, mesh: Mesh, points: int) -> None:
-        """Each continuous control is tried at this many `points`."""
-        self.problem, self.mesh = survey.problem, mesh
+    def __init__(self, survey: Survey, surface: Surface, points: int) -> None:
+        """Each continuous control is listed at this many `points`."""
+        self.survey, self.surface, self.points = survey, surface, points
+        self.problem, self.mesh = problem, mesh = survey.problem, surface.mesh
         controls = self.problem.control_set
         if isinstance(controls, FiniteControls):
             self.controls = controls.table
@@ -65,11 +72,17 @@ class Scheme:
         # The bound on the error needs some discount. This little changes V by far less than a cell.
         self.rho = max(self.problem.discount_rate, LEAST_DISCOUNT * survey.speed)
         # With so little, the grid's error at rest would add up for ever. But V is known there.
-        vertices, weights = mesh.simplices(
-            survey.rests if survey.extra_discount else survey.peaks[:0]
-        )
-        self.pinned, self.top = vertices[np.arange(len(weights)), weights.argmax(1)], survey.top
+        self.pinned = mesh.nearest(survey.rests if survey.extra_discount else survey.peaks[:0])
+        # Nor may a state that can never end drag its neighbours down by more than an episode costs.
+        self.floor, scales = -math.inf, problem.scales
+        if problem.can_end and not problem.discount_rate and not problem.horizon:
+            self.floor = min(scales.rates[0], 0) * problem.duration - scales.span
+            self.floor += min(scales.payouts, default=0)
         self._typical = survey.speed * (mesh.domain.half / mesh.spacing).min()
+
+    def on(self, mesh: Mesh, values: Array) -> Scheme:
+        """For another V."""
+        return Scheme(self.survey, Surface(mesh, values, self.problem.obstacle), self.points)
 
     @functools.cached_property
     def smooth(self) -> bool:
@@ -86,7 +99,12 @@ class Scheme:
         k, problem, spacing = len(self.controls), self.problem, self.mesh.spacing
         xs, us = x.T.repeat(k, 1).T, np.tile(self.controls, (len(x), 1))
         cells_per_second = abs(problem.f(xs, us) / spacing).max(1).reshape(-1, k).max(1)
-        tau = REACH / np.maximum(cells_per_second, self._typical)
+        curved = self.surface.curved
+        tau = (REACH if curved else LINEAR_REACH) / np.maximum(cells_per_second, self._typical)
+        if problem.horizon and curved:  # end at a time on the grid, unless that is much further
+            left, tick = problem.horizon - x[:, -1], spacing[-1]
+            after = np.minimum(np.rint((left - tau) / tick), np.floor(left / tick - 0.5))
+            tau = np.where((4 * tau > tick) | (left < LAST_TICKS * tick), left - after * tick, tau)
         if problem.diffusion:  # a move that overshoots a boundary would have the wrong variance
             room = np.maximum(problem.domain.clearance(x).min(0), spacing)
             for region in problem.regions:
@@ -100,60 +118,70 @@ class Scheme:
         return tau
 
     def transition(self, x: Array, u: Array, tau: Array) -> Transition:
-        moves, outcomes = _moves(self.problem, x, u, tau, self.rho), []
-        for (gain, leak), y, _ in moves:
-            vertices, weights = self.mesh.simplices(y)
-            outcomes.append((gain, leak, vertices, weights * (1 - leak)[:, None]))
-        if len(moves) == 1:
-            return Transition(*outcomes[0])
-        # A move that an ending cuts short is the likelier for it, or the noise would gain a mean.
-        odds = 1 / np.maximum([share for *_, share in moves], 1e-9)
-        odds /= odds.sum(0)
-        gains, leaks, corners, shares = zip(*outcomes, strict=True)
-        shares = odds[..., None] * shares
-        return Transition(
-            (odds * gains).sum(0), (odds * leaks).sum(0), np.hstack(corners), np.hstack(shares)
-        )
+        (gains, leaks), vertices, weights = np.zeros((2, len(x))), [], []
+        for odds, (gain, leak), reading in self._outcomes(x, u, tau):
+            gains, leaks = gains + odds * gain, leaks + odds * leak
+            vertices.append(reading.vertices)
+            weights.append((odds * (1 - leak))[:, None] * reading.weights)
+        return Transition(gains, leaks, np.hstack(vertices), np.hstack(weights))
 
-    def policy(self, values: Array, x: Array, dt: float) -> Array:
+    def policy(self, x: Array, dt: float) -> Array:
         """The maximising control, over all of U.
 
         On a coarse grid this beats following V's gradient, which interpolation has blurred.
         """
-
-        def q(x: Array, u: Array, tau: Array) -> Array:
-            gain, _, vertices, weights = self.transition(x, u, tau)
-            return gain + np.einsum("ij,ij->i", values[vertices], weights)
-
         tau = np.maximum(self.durations(x), dt)
-        return self.problem.control_set.maximise(q, Form(), x, tau)[0]
+        return self.problem.control_set.maximise(self._q, Form(), x, tau)[0]
 
-    def is_coarse(self, values: Array) -> bool:
-        """Whether, at one node in ten, the controls tried lose more than the grid itself does.
+    def search(self, x: Array, tau: Array) -> Array:
+        """The same for many nodes, with as few tries as the Hamiltonian's form allows."""
+        problem, controls, form = self.problem, self.problem.control_set, self.problem.scales.form
+        if not form.parabolic:
+            return controls.maximise(self._q, form, x, tau)[0]
+        kind: Any = "nearly separable" if form.kind == "separable" else "nearly quadratic"
+        u = controls.maximise(self._q, Form(kind), x, tau)[0]
+        # A wall spoils the parabolas, but the greedy control allows for it.
+        reach = (REACH + 0.5) * self.mesh.spacing * problem.domain.walls[:, None]
+        if (near := (problem.domain.clearance(x) < reach).any((0, 2))).any():
+            x, tau = x[near], tau[near]
+            other = greedy(problem, x, Jet(*self.surface(x)), tau)[0]
+            u[near] = controls.best_of(self._q, np.stack([u[near], other]), x, tau)[0]
+        return u
 
-        That is about the share of the box which a step crosses, of what is at stake in the step.
-        """
-        nodes = np.random.default_rng(0).integers(self.mesh.size, size=256)
-        tau = self.durations(x := self.mesh.states(nodes))
-        gain, leak, vertices, weights = self.transition(x, self.greedy(values, x), tau)
-        advantage = gain + (values[vertices] * weights).sum(1) - values[nodes]
-        stake = abs(leak * values.max() - gain) + leak * 1e-3 * np.ptp(values[nodes])
-        share = REACH * (self.mesh.spacing / self.mesh.domain.half).sum()
-        return bool(np.mean(advantage > share * stake) > 0.1)
+    def _q(self, x: Array, u: Array, tau: Array) -> Any:
+        return sum(odds * backup(end.value) for odds, backup, end in self._outcomes(x, u, tau))
 
-    def greedy(self, values: Array, x: Array) -> Array:
-        """The control that V's gradient calls for, which no list of controls need come near."""
-        value, problem = functools.partial(self.mesh.interpolate, values), self.problem
-        return unconstrained(problem, x, *jet_of(problem, value, x)[1:3])
+    def _outcomes(self, x: Array, u: Array, tau: Array) -> Iterator[tuple[Any, Backup, Reading]]:
+        backups, ends, odds = _moves(self.problem, x, u, tau, self.rho, self.surface.curved)
+        return zip(odds, backups, map(self.surface.read, ends), strict=True)
 
 
 @fused
-def _moves(
-    problem: Problem, x: Array, u: Array, tau: Array, rho: float
-) -> tuple[tuple[Backup, Array, Array], ...]:
-    """For each outcome of holding u for a time τ: its backup, its end, and its share of τ."""
+def _moves(problem: Problem, x: Array, u: Array, tau: Array, rho: float, curved: bool) -> tuple:
+    """For each outcome of holding u for a time τ: its backup, its end, and its odds."""
     k = problem.noises
     noises = [Noise(row[None], None) for row in k**0.5 * np.vstack([np.eye(k), -np.eye(k)])]
     moves = [step(problem, x, u, tau, Method.MIDPOINT, noise) for noise in noises]
     moves = moves or [step(problem, x, u, tau, Method.MIDPOINT)]
-    return tuple((move.backup(rho), *move.landing[:2]) for move in moves)
+    # A move that an ending cuts short is the likelier for it, or the noise would gain a mean.
+    odds = [1 / np.maximum(move.landing.share, 1e-9) for move in moves]
+    backups, ends = [m.backup(rho) for m in moves], [m.landing.x for m in moves]
+    if curved and not k:
+        backups[0] = backups[0]._replace(gain=backups[0].gain - _overshoot(problem, x, u, tau))
+    return tuple(backups), tuple(ends), tuple(each / sum(odds) for each in odds)
+
+
+def _overshoot(problem: Problem, x: Array, u: Array, tau: Array) -> Array:
+    """What walls charge a move that turns back within τ, beyond what its end shows.
+
+    The path is taken to be a parabola.
+    """
+    domain, depth = problem.domain, np.zeros(len(x))
+    slope = tau[:, None] * problem.f(x, u)
+    bend = tau[:, None] * problem.f(domain.confine(x + slope / 2), u) - slope
+    for side, axis in np.argwhere(domain.walls & (problem.scales.steering == 0)):
+        a, b = (2 * side - 1) * slope[:, axis], (2 * side - 1) * bend[:, axis]
+        turn = (a / np.maximum(-2 * b, 1e-300)).clip(0, 1)
+        room = np.maximum(domain.clearance(x)[side, :, axis], a + b)
+        depth = depth + np.maximum(turn * (a + b * turn) - room, 0) / domain.half[axis]
+    return problem.scales.wall_penalty * depth

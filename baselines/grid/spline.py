@@ -3,19 +3,23 @@
 import casadi
 import numpy as np
 
-from baselines.grid.mesh import Mesh
-from ctrl_envs.common import Array
+from baselines.grid.surface import Surface
+from ctrl_envs.analysis import Clock
 
 
-def spline(mesh: Mesh, values: Array) -> casadi.Function:
+def spline(surface: Surface, clock: Clock | None) -> casadi.Function:
     """Schoenberg's cubic, whose coefficients are the values: it never rings beside a jump in V.
 
     It is about as accurate as linear interpolation, whose kinks would stall Newton's method.
     """
-    domain, table, knots = mesh.domain, values.reshape(mesh.shape), []
-    for axis, periodic in enumerate(domain.periodic):
-        widths = np.outer(np.arange(domain.size) == axis, [2, 2])
-        how: dict = {"mode": "wrap"} if periodic else {"mode": "reflect", "reflect_type": "odd"}
-        table = np.pad(table, widths, **how)
+    mesh, domain = surface.mesh, surface.mesh.domain
+    table, knots = surface.values.reshape(mesh.shape), []
+    for axis in range(domain.size):
+        table = mesh.padded(table, axis, 2)
         knots.append(domain.low[axis] + mesh.spacing[axis] * np.arange(-4, table.shape[axis]))
-    return casadi.Function.bspline("spline", knots, table.ravel("F"), [3] * domain.size)
+    cubic = casadi.Function.bspline("spline", knots, table.ravel("F"), [3] * domain.size)
+    if not (clock and (lead := domain.low[-1])):
+        return cubic
+    wait = casadi.fmax(lead - (x := casadi.MX.sym("x", domain.size))[-1], 0)
+    later = casadi.vertcat(x[:-1], x[-1] + wait)
+    return casadi.Function("spline", [x], [cubic(later) + float(clock.rate) * wait])

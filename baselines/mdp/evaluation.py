@@ -29,9 +29,10 @@ CALL_COST, FLOP_COST, LAYOUT_COST = 20_000, 0.1, 40
 class Evaluator:
     """Follows a chain as its policy changes, and remembers which method it has needed."""
 
-    def __init__(self, chain: Table, gamma: float) -> None:
-        self.chain, self.gamma = chain, gamma
-        self._mixes = True
+    def __init__(self, chain: Table, gamma: float, sweeps: int = MAX_SWEEPS) -> None:
+        """γ may be 1 if the rows sum to less, and so have their own discount."""
+        self.chain, self.gamma, self._sweeps = chain, gamma, sweeps
+        self._mixes = gamma < 1
         self._credit = 0.0  # the cost of the sweeps that the last factorisation replaced
 
     def __call__(self, v: Array, residual: float, target: float) -> Array:
@@ -40,7 +41,6 @@ class Evaluator:
             if (values := self._relative(v.copy(), residual, target)) is not None:
                 return values
             self._mixes = False
-            self._history = np.empty((2, HISTORY, len(v)))
         if self._credit:
             if (band := Band(self.chain)).cost <= 2 * self._credit:
                 return band.solve(self.gamma)
@@ -61,9 +61,9 @@ class Evaluator:
 
     def _anderson(self, v: Array, target: float) -> Array:
         """Go on from the mean of recent iterates whose weights best cancel their steps."""
-        (iterates, steps), gram = self._history, np.zeros((HISTORY, HISTORY))
+        (iterates, steps), gram = np.empty((2, HISTORY, len(v))), np.zeros((HISTORY, HISTORY))
         band, before, extrapolate = None, math.inf, True
-        for sweep in range(1, MAX_SWEEPS + 1):
+        for sweep in range(1, self._sweeps + 1):
             i, known = (sweep - 1) % HISTORY, min(sweep, HISTORY)
             iterates[i] = v
             kernels.there_and_back(*self.chain.arguments, self.gamma, iterates[i])

@@ -30,6 +30,11 @@ class Clock(NamedTuple):
         slope = (t >= self.lead) * (1 / whole + 1 / (left + self.brief) / logs)
         return SPREAD * (1 - share), SPREAD * slope
 
+    def waiting(self, x: Array) -> tuple[Array, Array]:
+        """What each state earns until `lead`, and the gradient of that."""
+        wait, by_time = np.maximum(self.lead - x[:, -1], 0), np.eye(x.shape[1])[-1]
+        return self.rate * wait, -self.rate * (wait > 0)[:, None] * by_time
+
 
 class Features:
     """A constant, the angles' sines, their cosines, and the other coordinates times `gains`.

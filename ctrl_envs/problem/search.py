@@ -19,9 +19,11 @@ from ctrl_envs.compiler import Untraceable, is_traced, pick, rarely, some, where
 
 # Scores K candidates for each of some rows of the batch: (K, B, m), rows -> (K, B).
 Objective = Callable[[Array, Any], Array]
-# Quadratic with no products of different coordinates; any concave quadratic; nearly one; a sum of
-# one function of each coordinate; or anything else.
-Kind = Literal["separable", "quadratic", "nearly quadratic", "additive", "general"]
+# Quadratic with no products of different coordinates; any concave quadratic; nearly either; a sum
+# of one function of each coordinate; or anything else.
+Kind = Literal[
+    "separable", "quadratic", "nearly separable", "nearly quadratic", "additive", "general"
+]
 
 ALL = slice(None)
 # Misfits, over the scores' range, that pass in a large window and in a small one.
@@ -44,7 +46,7 @@ class Form:
     @property
     def parabolic(self) -> bool:
         """Whether a few parabolas find the maximum, with no scan."""
-        return self.closed or self.kind == "nearly quadratic"
+        return self.kind not in ("additive", "general")
 
 
 class Pattern(NamedTuple):
@@ -60,7 +62,7 @@ def pattern(m: int, kind: Kind, variant: int = 0) -> Pattern:
     if kind == "additive":
         return pattern(1, "general")
     eye, rng = np.eye(m), np.random.default_rng(variant)
-    i, j = np.diag_indices(m) if kind == "separable" else np.triu_indices(m)
+    i, j = np.diag_indices(m) if kind.endswith("separable") else np.triu_indices(m)
     # The random point is more than the model needs, and so tests it.
     parts = [np.zeros((1, m)), -eye, eye, (eye[i] + eye[j])[i < j], rng.uniform(-1, 1, (1, m))]
     if kind == "general" and m == 1:  # ties go to the middle

@@ -3,3 +3,4 @@
 from .check import TOLERANCE, check
 from .findings import Advice
 from .report import Report
+from .stakes import Stakes, stakes_of, usual_starts

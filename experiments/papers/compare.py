@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from baselines.grid.mesh import Mesh
 from ctrl_envs.envs import as_problem
 from experiments.problems.presets import LARGER_TASKS, PAPER_SETTINGS, PAPER_TASKS
 from experiments.runner.pool import Outcome, command_line, run
@@ -41,14 +40,13 @@ class Plan(NamedTuple):
     caption: str
     seeds: int
     decisions: int  # for PPO and A2C, for each coordinate of the state
-    refinement: float  # of GridDP's default grid, on each axis
     paper_protocol: bool
     iterations: int  # of Algorithm 1, which the paper runs for 300
 
 
 PLANS = {
-    "quick": Plan("Quick run: one seed, and shorter budgets", 1, 1_500_000, 1, False, 60),
-    "full": Plan("Full run: three seeds", 3, 2_500_000, 1.5, True, 300),
+    "quick": Plan("Quick run: one seed, and shorter budgets", 1, 1_500_000, False, 60),
+    "full": Plan("Full run: three seeds", 3, 2_500_000, True, 300),
 }
 
 Results = dict[tuple[str, str], list[Outcome]]  # by task and row
@@ -62,9 +60,8 @@ def main_jobs(plan: Plan, tasks: Sequence[str]) -> list[Job]:
         if task in LARGER_TASKS and agent in ("Algorithm 1", "GridDP"):
             continue
         domain = as_problem(task).domain
-        if agent == "GridDP":  # it has no seed; an odd count keeps a node in the middle
-            nodes = [2 * round(plan.refinement * (n // 2)) + n % 2 for n in Mesh(domain).shape]
-            jobs.append(job(agent, task, {"nodes": nodes}))
+        if agent == "GridDP":  # it has no seed
+            jobs.append(job(agent, task, {}))
             continue
         budget = None if agent in GIVEN_THE_MODEL else plan.decisions * domain.size
         paper = (
@@ -112,7 +109,7 @@ def summarise(task: str, label: str, outcomes: Sequence[Outcome]) -> dict[str, s
     def over_seeds(key: str, form: str, statistic: Any = np.mean) -> str:
         return "" if failed else form.format(statistic([o.result[key] for o in outcomes]))
 
-    nodes = outcomes[0].job.arguments["settings"].get("nodes")
+    nodes = outcomes[0].result.get("nodes")
     grid = f", {'×'.join(map(str, nodes))}" if nodes else ""
     spread = over_seeds("score", "{:.0f}", lambda s: np.std(s, ddof=1)) if outcomes[1:] else ""
     return {

@@ -103,6 +103,7 @@ def train_and_score(
         "rollout_std": final.std(),
         "seconds": seconds,
         "steps": trained.simulated_steps,
+        "nodes": trained.mesh.shape if agent == "GridDP" else None,
         "decides_every": getattr(trained, "interval", trained.problem.dt),
         "curve": [
             (t, scores(type(trained).load(file), env).mean())

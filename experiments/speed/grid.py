@@ -58,10 +58,10 @@ def drake(time_step: float) -> dict[str, Any]:
     _, to_go = solve()
     seconds = time.perf_counter() - began
     # Its values are scored through our controller. The cost was 1 - r, and ρ is 0.5.
-    values = 2 - to_go.reshape(NODES, NODES + 1).T[:-1].ravel()
+    values = 2 - to_go.reshape(NODES, NODES + 1).T[:-1]
     return {
         "seconds": seconds,
-        "score": evaluate(GridDP(PENDULUM, NODES, _values=values), PENDULUM).score,
+        "score": evaluate(GridDP(PENDULUM, NODES, _values=values, _curved=False), PENDULUM).score,
     }
 
 

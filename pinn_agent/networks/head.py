@@ -78,6 +78,6 @@ class Ansatz:
     def _parts(self, x: Array) -> tuple[Any, Any, Any, Any]:
         """The cost, the gate and their gradients."""
         if (clock := self.features.clock) and clock.lead:  # there is no prior with a horizon
-            wait, by_time = np.maximum(clock.lead - x[:, -1], 0), np.eye(x.shape[1])[-1]
-            return -clock.rate * wait, 1, clock.rate * (wait > 0)[:, None] * by_time, 0
+            earned, by_x = clock.waiting(x)
+            return -earned, 1, -by_x, 0
         return self.prior.parts(self.domain, x) if self.prior else (0, 1, 0, 0)

@@ -2,6 +2,7 @@
 
 import itertools
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import gymnasium as gym
@@ -14,8 +15,11 @@ from scipy.optimize import linprog
 
 from baselines import GridDP
 from baselines.grid.mesh import Mesh
+from baselines.grid.scheme import Scheme
+from baselines.grid.surface import Surface
 from baselines.grid.table import Table, bytes_needed
 from ctrl_envs import Angle, Choices, Interval, evaluate
+from ctrl_envs.analysis import Survey
 from ctrl_envs.problem import Domain
 from experiments.problems import CASES, Case, textbook
 from tests.support import line, lq, lq_gain
@@ -28,29 +32,56 @@ def test_a_point_is_the_mean_of_its_simplex(seed, shape):
     rng = np.random.default_rng(seed)
     domain = Domain([Interval(low, low + 3) for low in rng.normal(size=len(shape))])
     mesh, x = Mesh(domain, shape), np.vstack([domain.sample(rng, 20), domain.low, domain.high])
-    nodes, (vertices, weights) = mesh.states(np.arange(mesh.size)), mesh.simplices(x)
+    nodes, slope = mesh.states(np.arange(mesh.size)), rng.normal(size=len(shape))
+    vertices, weights, _ = Surface(mesh, nodes @ slope, curved=False).read(x)
     assert (weights >= 0).all()
     assert_allclose(weights.sum(1), 1)
     assert_allclose(np.einsum("bj,bjn->bn", weights, nodes[vertices]), x, atol=1e-12)
     assert (np.ptp(nodes[vertices], axis=1) <= 1.000001 * mesh.spacing).all()
-    slope = rng.normal(size=len(shape))
-    assert_allclose(mesh.interpolate(nodes @ slope, x)[1] - slope, 0, atol=1e-10)
+    assert_allclose(Surface(mesh, nodes @ slope, curved=False)(x)[1] - slope, 0, atol=1e-10)
+
+
+@given(st.integers(0, 10**6), st.integers(1, 4))
+def test_interpolation_is_exact_for_a_quadratic_and_never_overshoots(seed, n):
+    rng = np.random.default_rng(seed)
+    domain, a = Domain([Interval(-1, 1)] * n), rng.normal(size=(n, n))
+    mesh, x = Mesh(domain, 7), domain.sample(rng, 50)
+    nodes = mesh.states(np.arange(mesh.size))
+
+    def quadratic(x):  # which has no peak in the box, where it would exceed the corners
+        return ((x @ a) * x).sum(1) + x @ (300 * 2.0 ** np.arange(n))
+
+    assert_allclose(Surface(mesh, quadratic(nodes)).read(x).value, quadratic(x), atol=1e-4)
+    rough = rng.standard_cauchy(mesh.size)
+    vertices, weights, value = Surface(mesh, rough).read(x)
+    assert (weights >= 0).all()
+    assert_allclose(weights.sum(1), 1)
+    assert_allclose(np.vecdot(weights, rough[vertices]), value, atol=1e-9 * abs(rough).max())
+
+
+def test_a_kink_or_a_cliff_spoils_no_more_than_linear_interpolation_would():
+    mesh, x = Mesh(Domain([Interval(-1, 1)]), 21), np.linspace(-0.45, 0.45, 19)[:, None]
+    nodes = mesh.states(np.arange(21))[:, 0]
+    surface = Surface(mesh, (abs(nodes) - 2) ** 2 - 1e3 * (nodes > 0.55))
+    errors = abs(surface.read(x).value - (abs(x[:, 0]) - 2) ** 2)
+    assert errors.max() <= 1.001 * 0.1**2 / 4
+    assert (errors > 1e-6).sum() == 3  # in the cells beside them
 
 
 def test_interpolation_wraps_round_an_angle():
     mesh, x = Mesh(Domain([Angle(), Angle()]), 200), np.array([[np.pi - 0.01, -np.pi], [0, np.pi]])
-    v, gradient = mesh.interpolate(np.sin(mesh.states(np.arange(mesh.size))).sum(1), x)
+    v, gradient = Surface(mesh, np.sin(mesh.states(np.arange(mesh.size))).sum(1))(x)
     assert_allclose(v, np.sin(x).sum(1), atol=1e-3)
     assert_allclose(gradient, np.cos(x), atol=1e-3)
 
 
 @pytest.mark.parametrize("name", [case.__name__ for case in textbook.CASES[:-1]])
-def test_the_error_falls_in_proportion_to_the_spacing(name):
+def test_the_error_is_at_most_in_proportion_to_the_spacing(name):
     case = CASES[name]()
     sizes = np.array([16, 32, 64, 128]) * (1 if name == "double_integrator" else 4) + 1
     errors = [case.error(GridDP(case.problem, n, tolerance=1e-8).learn().value) for n in sizes]
-    assert -np.polyfit(np.log(sizes), np.log(errors), 1)[0] > 0.85
-    assert errors[-1] < 0.01
+    assert (errors * sizes < 1).all()  # beside a kink, interpolation alone may take half of that
+    assert errors[-1] < min(errors[0] / 3, 0.002)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +126,6 @@ def test_two_continuous_controls():
     assert_allclose(agent.control([0.5, -0.8]), [-0.309, 0.494], atol=0.03)
 
 
-@pytest.mark.filterwarnings("ignore:GridDP has not converged")
 @pytest.mark.parametrize("seed", range(4))
 def test_the_bound_holds_against_a_linear_program(seed):
     rng = np.random.default_rng(seed)
@@ -107,9 +137,9 @@ def test_the_bound_holds_against_a_linear_program(seed):
         controls=[Choices([-1, 0, 1])],
         discount_rate=0.1,
     )
-    agent = GridDP(problem, 9, tolerance=1e-6)
-    table, size = Table(agent.scheme), agent.mesh.size
-    table.build()
+    mesh = Mesh(problem.domain, 9)
+    scheme = Scheme(Survey(problem), Surface(mesh, rng.normal(size=(size := mesh.size))), 3)
+    list((table := Table(scheme, ThreadPoolExecutor())).build())
     # The solution is the least V with no positive advantage.
     rows = np.zeros((size, 3, size))
     for i, k in itertools.product(range(size), range(3)):
@@ -118,10 +148,10 @@ def test_the_bound_holds_against_a_linear_program(seed):
     exact = linprog(
         np.ones(size), rows.reshape(-1, size), -table.gains.ravel(), bounds=(None, None)
     )
-    while not agent.finished:
-        agent.learn(agent.sweeps + 1)
-        assert abs(agent.values.ravel() - exact.x).max() <= 1.001 * agent.error_bound + 1e-9
-    assert agent.error_bound <= 1e-6
+    for k in range(30):  # sweeps alone would take hundreds
+        table.evaluate() if k % 3 == 2 else table.improve(backwards=k % 3 == 1)
+        assert abs(table.values - exact.x).max() <= 1.001 * table.error_bound() + 1e-9
+    assert table.error_bound() <= 1e-6
 
 
 @pytest.mark.parametrize("ceiling", [{"total_timesteps": 3}, {"time_limit": 1e-9}])
@@ -173,7 +203,7 @@ def test_the_memory_estimate_is_close():
     agent = GridDP(PENDULUM, 500, tolerance=1).learn()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak == pytest.approx(bytes_needed(agent.mesh, controls=3, corners=3), rel=0.15)
+    assert peak == pytest.approx(bytes_needed(agent.problem, agent.mesh, 3), rel=0.15)
 
 
 @pytest.mark.parametrize(

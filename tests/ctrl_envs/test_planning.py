@@ -240,9 +240,8 @@ def test_v_in_casadi_has_the_costs_sign_and_the_final_cost():
 
 
 def test_a_grids_v_in_casadi_is_smooth_across_cells_and_the_seam():
-    grid = GridDP(gym.make("Pendulum-CT-v0"), (64, 41))
-    theta, omega = grid.mesh.states(np.arange(grid.mesh.size)).T
-    grid._values[:] = np.sin(theta) + omega / 10
+    theta, omega = np.ogrid[-np.pi : np.pi : np.pi / 32, -10:10:41j]
+    grid = GridDP("Pendulum-CT-v0", (64, 41), _values=np.sin(theta) + omega / 10)
     x = np.vstack([np.random.default_rng(0).uniform(-10, 10, (50, 2)), [np.pi, 10], [-np.pi, -10]])
     z, v = casadi.MX.sym("z", 2), grid.to_casadi()
     bend = casadi.Function("bend", [z], [casadi.hessian(v(z), z)[0][0, 0]])

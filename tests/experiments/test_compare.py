@@ -57,7 +57,7 @@ def test_a_job_scores_on_the_tasks_own_scale():
 
 @pytest.mark.accept
 def test_the_command_runs_every_agent(tmp_path, monkeypatch):
-    monkeypatch.setitem(compare.PLANS, "quick", compare.Plan("Tiny", 1, 10_000, 1, False, 10))
+    monkeypatch.setitem(compare.PLANS, "quick", compare.Plan("Tiny", 1, 10_000, False, 10))
     compare.main(["--tasks", PENDULUM, "--out", str(tmp_path)])
     rows = csv.DictReader((tmp_path / "compare-quick.csv").read_text().splitlines())
     scores = {row["agent"]: float(row["score"]) for row in rows}
