@@ -77,8 +77,10 @@ def finer(table: Table, probes: Probes) -> Mesh | None:
     nodes = most if most < 2 * GROWTH * mesh.size else GROWTH * mesh.size
     wanted = np.cbrt(_roughness(table, probes) + 1e-300)
     growths = np.geomspace(1, 64, 400)[:, None] * wanted / wanted.max()
-    options = np.minimum(mesh.cells * growths.clip(LEAST_GROWTH, GROWTH), MAX_CELLS)
-    options = options[(options + 1).prod(1) <= nodes]
+    least = np.maximum(LEAST_GROWTH * mesh.cells, mesh.cells + 2)
+    options = np.minimum((growths * mesh.cells).clip(least, GROWTH * mesh.cells), MAX_CELLS)
+    sizes = (options + 1).prod(1)
+    options = options[sizes <= np.clip(2 * sizes[0], nodes, most)]
     found = Mesh.of(mesh.domain, options[-1]) if len(options) else mesh
     return found if found.size > 1.5 * mesh.size else None
 

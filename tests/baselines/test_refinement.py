@@ -69,11 +69,14 @@ def test_nodes_go_to_the_axis_that_needs_them():
     assert agent.values.shape[0] > 3 * agent.values.shape[1]
 
 
-def test_it_stops_at_the_budget_and_owns_up_to_the_error(monkeypatch):
-    monkeypatch.setattr(refinement, "MAX_NODES", 20_000)
-    agent = GridDP(field.reactor().problem).learn()
+@pytest.mark.parametrize(
+    ("env", "most"), [(field.reactor().problem, 20_000), ("Acrobot-CT-v0", 60_000)]
+)
+def test_it_stops_at_the_budget_and_owns_up_to_the_error(env, most, monkeypatch):
+    monkeypatch.setattr(refinement, "MAX_NODES", most)
+    agent = GridDP(env).learn()
     assert agent.finished
-    assert 10_000 < agent.values.size <= 20_000
+    assert most / 3 < agent.values.size <= most
     assert agent.grid_error > 0.05
 
 

@@ -185,7 +185,7 @@ def test_a_start_at_the_goal_has_a_floor(start):
 
 def test_a_grid_that_solves_its_own_equations_may_still_fail():
     case = FIELD["1 Bryson–Denham"]()
-    grid = GridDP(case.problem).learn()
+    grid = GridDP(case.problem, 25).learn()
     report, (cost,) = grid.check(), real_runs(grid, case.starts)
     assert (grid.finished, grid.converged, report is grid.check()) == (True, False, True)
     assert (report.dt, *report.returns) == (case.problem.dt, pytest.approx(cost))

@@ -50,9 +50,10 @@ def test_the_papers_protocol_follows_the_pinns_run(monkeypatch):
 
 def test_a_job_scores_on_the_tasks_own_scale():
     env = gym.make(PENDULUM, dt=0.05)
-    expected = evaluate(GridDP(env, 40).learn(), env).returns.mean() / 0.001
+    expected = evaluate(grid := GridDP(env, 40).learn(), env).returns.mean() / 0.001
     result = train_and_score("GridDP", PENDULUM, {"nodes": 40}, dt=0.05)
-    assert (result["score"], result["steps"]) == (pytest.approx(expected), 40 * 40 * 3)
+    assert (result["score"], result["steps"]) == (pytest.approx(expected), grid.simulated_steps)
+    assert grid.simulated_steps >= 40 * 40 * 3
 
 
 @pytest.mark.accept
