@@ -53,7 +53,6 @@ class Survey:
         riccati: V near the peak, if the state can rest there and the problem is smooth; or None.
         top, bottom: The highest and lowest values that the rewards allow.
         spread: About how far below the top a typical state's value lies.
-        least_spread: The least that may be, when runs avoid most of a heavy final cost.
         rounding: A difference in value that is too small to mean anything.
         speed: Half-widths of the box that a typical state crosses in a unit of time.
         h: A time step in which a typical state moves a short way.
@@ -108,9 +107,10 @@ class Survey:
         typical = float(np.median((slopes / problem.domain.half).max(1)))
         self.speed = max(typical, scales.speed / 30, problem.discount_rate)
         self.h, self._paces = STRIDE / self.speed, slopes.mean(0) + 1e-300
-        self.h = min(self.h, TURN / self._fastest_rate())
         if scales.stiff:  # the softened modes set the step, but not the speed
             self.speed, self.h = scales.speed, SOFTENING / scales.speed / 2
+        else:
+            self.h = min(self.h, TURN / self._fastest_rate())
         self.stride = self.h
         if self.riccati and self.riccati.fastest:
             longest = STEADY / self.riccati.fastest
@@ -200,6 +200,9 @@ class Survey:
         rho = self.problem.discount_rate
         if self.riccati and rho and self._staying_is_best:
             return self.top - self.riccati.noise / rho
+        if (horizon := self.problem.horizon) and self.best_rate > 0 and not self.lead:
+            unsteady = self.best_rate - max(float(self._steadiest[1].max()), 0)
+            return self.top - unsteady * min(1 / rho if rho else horizon, horizon)
         if self.problem.can_end or not rho or len(self.rests):
             return self.top - max(self.best_rate, 0) * self.lead
         return float(self._steadiest[1].max()) / rho
@@ -260,9 +263,8 @@ class Survey:
         """Of f's modes, at a typical state. One that grows from near zero hardly moves at first."""
         problem, rng = self.problem, np.random.default_rng(0)
         x = self.births(rng, min(2**20 // problem.domain.size**2, 128))
-        jacobian = linearise(problem.f, problem.domain, x, problem.control_set.sample(rng, len(x)))[
-            1
-        ]
+        u = problem.control_set.sample(rng, len(x))
+        jacobian = linearise(problem.f, problem.domain, x, u)[1]
         return float(np.median(abs(np.linalg.eigvals(jacobian)).max(1))) + 1e-300
 
     def _highest_payout(self) -> float:
@@ -328,7 +330,6 @@ class Survey:
         whole = self.top - min(scales.rates[0] * self.memory, low)
         running *= running > self.rounding
         self.spread = float(max(running, ending) or whole or 1)
-        self.least_spread = float(running if problem.horizon and running else self.spread) / 30
 
 
 def _wait(problem: Problem) -> tuple[float, float]:

@@ -53,7 +53,7 @@ def unconstrained(problem: Problem, x: Array, p: Array, hessian: Any = None) -> 
 def displacement(problem: Problem, x: Array, u: Array, h: Array) -> Array:
     """Under f for a time h. To first order only, a control that rides a wall would push it."""
     euler = h[:, None] * problem.f(x, u)
-    if problem.scales.steers_noise:  # such a control keeps well clear of walls
+    if problem.scales.steers_noise:  # which keeps clear of walls, and format 1's grids act by this
         return euler
     return h[:, None] * problem.f(problem.domain.confine(x + euler / 2), u)
 

@@ -145,11 +145,14 @@ class ContinuousControls(Controls):
 
     def confine(self, u: Array) -> Array:
         """The nearest control in the box: headings wrap, and the others clip."""
-        return (u - 2 * np.pi * self.periodic * np.rint(u / (2 * np.pi))).clip(self.low, self.high)
+        return self._wrap(u).clip(self.low, self.high)
 
     def between(self, u: Array, other: Array) -> Array:
         """other - u, with headings going the short way round."""
-        return other - u - 2 * np.pi * self.periodic * np.rint((other - u) / (2 * np.pi))
+        return self._wrap(other - u)
+
+    def _wrap(self, u: Array) -> Array:
+        return u - math.tau * self.periodic * np.rint(u / math.tau)
 
     def _breadth(self, form: Form) -> int:
         return max(len(pattern(self.size, form.kind).points), 17)

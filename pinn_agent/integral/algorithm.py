@@ -9,6 +9,7 @@ of which the polish is kept only if it helps. If V then disagrees with real runs
 begins again. If the prior is already the solution, one round of CONFIRM stands for them all.
 """
 
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -38,6 +39,13 @@ from .walkers import Pace, Paths, walk
 from .walls import Toll
 
 
+@functools.cache
+def _joined(tuning: Tuning) -> Tuning:
+    k = math.gcd(tuning.joined, tuning.walks)
+    longer = {name: k * getattr(tuning, name) for name in ("steps", "batches", "trace")}
+    return replace(tuning, walks=tuning.walks // k, **longer)
+
+
 class IntegralTrainer(Trainer):
     optimiser = Soap
     walkers: Any
@@ -50,7 +58,7 @@ class IntegralTrainer(Trainer):
             schedule.enter(Stage.CONFIRM if self._prior_is_exact() else Stage.EXPLORE)
         if network.prior and network.prior.core and not self._pins:  # it came from another agent
             network.prior = network.prior._replace(core=np.array(0.0))
-        if (schedule.rounds + 1) % tuning.run_every == 0:
+        if (schedule.rounds + 1) % tuning.run_every == 0 and not schedule.polishing:
             runner, before = self.current(), self.sampler.routes
             self.sampler.routes = states_on_routes(self.survey, runner, before, tuning, rng)
         newborn = self.sampler.draw(rng, tuning.births * len(self.walkers), schedule)
@@ -108,11 +116,11 @@ class IntegralTrainer(Trainer):
         validator.return_to_best()
         self.reviewed = True
         self._forget_moments()
-        misses = polish.misses(self.survey, self.network, self.problem.sample(self.rng, 2048))
-        safe = np.median(misses) < tuning.rough or self.problem.diffusion  # which acts as ε does
-        if schedule.stage is Stage.ANNEAL and tuning.polish and safe:
-            validator.baseline = validator.run(finely=True)
-            return schedule.enter(Stage.POLISH)
+        if schedule.stage is Stage.ANNEAL and tuning.polish:
+            misses = polish.misses(self.survey, self.network, self.problem.sample(self.rng, 2048))
+            if np.median(misses) < tuning.rough or self.problem.diffusion:  # which acts as ε does
+                validator.baseline = validator.run(finely=True)
+                return schedule.enter(Stage.POLISH)
         if validator.gap <= tuning.tolerance or schedule.attempt + 1 >= tuning.attempts:
             return schedule.enter(Stage.DONE)
         self._begin(schedule.attempt + 1)
@@ -126,7 +134,7 @@ class IntegralTrainer(Trainer):
         count, walkers = len(self.walkers) // stretch, self.walkers
         spread = like(walkers, math.sqrt(h) * sigma[None]) if sigma.any() else None
         berth = tuning.first_berth * (tuning.berth / tuning.first_berth) ** self.schedule.cooled
-        toll = Toll(tuning.toll, self.network.spread, survey.level, berth)
+        toll = Toll(tuning.toll, self.network.spread, berth)
         extra_discount = survey.extra_discount * self.schedule.warmth
         pace = Pace(h, stretch, spread, extra_discount, survey.level, toll)
         newborn = like(walkers, self.rng.choice(newborn, count + tuning.steps * stretch))
@@ -144,11 +152,7 @@ class IntegralTrainer(Trainer):
     @property
     def _tuning(self) -> Tuning:
         """With fewer and longer walks in a round, once the routes have been found."""
-        tuning, k = self.tuning, math.gcd(self.tuning.joined, self.tuning.walks)
-        if self.schedule.stage is not Stage.ANNEAL:
-            return tuning
-        longer = {name: k * getattr(tuning, name) for name in ("steps", "batches", "trace")}
-        return replace(tuning, walks=tuning.walks // k, **longer)
+        return _joined(self.tuning) if self.schedule.stage is Stage.ANNEAL else self.tuning
 
     @property
     def epsilon(self) -> float:

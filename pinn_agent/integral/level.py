@@ -50,6 +50,9 @@ def rescale(validator: Validator, rng: np.random.Generator) -> None:
     depths = abs(survey.level - network(x)[0])
     # Beside an unstable rest V has cliffs, on which a finer scale would spend the whole network.
     stake = 1.5 * np.quantile(depths, 0.75) if survey.riccati else np.median(depths)
-    # Nothing is at stake from starts on a plateau, and the scale would shrink without end.
-    seen = np.clip(stake, survey.least_spread, survey.spread)
+    real = validator.record and np.median(abs(survey.level - validator.record.returns))
+    if real is not None and real <= 1000 * survey.rounding:
+        stake = survey.spread  # they are on a plateau, where the scale would shrink without end
+    # A level below the top is a guess, and V may pass through it by chance.
+    seen = np.clip(stake, (survey.top - survey.level) / 4 + 1e-9 * survey.spread, survey.spread)
     network.stretch((seen / network.spread) ** validator.tuning.rescaling)

@@ -100,7 +100,8 @@ def _costate(
 ) -> tuple[Array, Array]:
     """The derivative of a step's backup given ∇V where it ends, and whether that is all of ∇V."""
     domain, scales, (v, p, *_), h = problem.domain, problem.scales, jet, pace.h
-    rho, price = problem.discount_rate + pace.extra_discount, pace.toll.price(problem, v)
+    rho = problem.discount_rate + pace.extra_discount
+    price = pace.toll.price(problem, pace.level - v)
     arrives = (problem.target or domain.terminal.any()) and not noise
 
     def toll(x: Array, u: Array, price: Array) -> Array:

@@ -44,7 +44,7 @@ class Pace(NamedTuple):
     # A discount on how far V is from `level`. With little or none of the problem's own, it keeps
     # that finite while the policy is still poor.
     extra_discount: float
-    level: float
+    level: float  # the value of a good state
     toll: Toll
 
 
@@ -86,15 +86,10 @@ def _stride(
     problem: Problem, x: Array, u: Array, jet: Jet, draws: Draws, pace: Pace, tuning: Tuning
 ) -> Any:
     """One step: the fields of `Paths` from gain to cut, and then the state to go on from."""
-    domain, rho, (h, stretch, spread, extra, level, toll) = (
-        problem.domain,
-        problem.discount_rate,
-        pace,
-    )
-    move, price = (
-        step(problem, x, u, h, Method.MIDPOINT, draws.noise),
-        toll.price(problem, jet.value),
-    )
+    domain, rho = problem.domain, problem.discount_rate
+    h, stretch, spread, extra, level, toll = pace
+    move = step(problem, x, u, h, Method.MIDPOINT, draws.noise)
+    price = toll.price(problem, level - jet.value)
     depth = move.landing.penalty / problem.scales.wall_penalty
     rate = move.rate - price * approach_cost(problem, move.landing.x, u, toll.berth)
     move = move._replace(landing=move.landing._replace(penalty=price * depth), rate=rate)

@@ -10,20 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ctrl_envs.common import Array
-from ctrl_envs.compiler import namespace
 from ctrl_envs.problem import Problem
 
 
 class Toll(NamedTuple):
     multiple: float
     stake: float  # at a usual start
-    level: float  # the value of a good state
     berth: float  # see `approach_cost`
 
-    def price(self, problem: Problem, v: Array) -> Array:
-        """For each half-width pushed through from a state whose value is v."""
-        at_stake = self.stake + abs(self.level - v)
-        return namespace(v).clip(self.multiple * at_stake, None, problem.scales.wall_penalty)
+    def price(self, problem: Problem, depth: Array) -> Array:
+        """For each half-width pushed through, from a state this far below a good one's value."""
+        return (self.multiple * (self.stake + abs(depth))).clip(max=problem.scales.wall_penalty)
 
 
 def approach_cost(problem: Problem, x: Array, u: Array, berth: float) -> Array:

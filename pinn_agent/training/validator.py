@@ -39,9 +39,8 @@ class Validator:
         network, survey = (network or self.network).on_cpu(), self.survey
 
         def plain(x: Array, dt: float) -> Array:
-            return follow(
-                survey, network.forward, x, jet_of(survey.problem, network.forward, x), dt
-            )
+            jet = jet_of(survey.problem, network.forward, x)
+            return follow(survey, network.forward, x, jet, dt)
 
         act = Policy(survey, network.forward, self.tuning).act if finely else plain
         dt = survey.h * survey.refinement / 4 if finely else None
@@ -49,23 +48,27 @@ class Validator:
 
     def holds_up(self, new: Validation, old: Validation | None) -> bool:
         """Near-ties go to the later network, whose ε is smaller and whose V is more accurate."""
-        if old is None or new.perfect:
+        if old is None or new.perfect > old.perfect:
             return True
         spread, tuning = self.network.spread, self.tuning
         safe = is_safe(np.minimum(old.penalties, new.penalties), spread)
         losses = old.returns[safe] - new.returns[safe]
         # With noise the record is the luckiest of many validations, so it gets less credit.
         luck = (3 if self.survey.problem.diffusion else 1) * losses.std() / math.sqrt(len(losses))
-        lost = losses.mean() + tuning.trade * (new.gap - old.gap) * spread
-        return not old.perfect and lost <= max(tuning.relapse * spread, luck)
+        lost = losses.mean() + self._cost_of_error(new) - self._cost_of_error(old)
+        return new.perfect >= old.perfect and lost <= max(tuning.relapse * spread, luck)
 
     def review(self) -> Validation:
         """Keep the network as it now is, unless it has relapsed."""
         if self.holds_up(new := self.run(), self.record):
             self.best, self.gap = self.network.weights(), new.gap
-            trade = self.tuning.trade * self.network.spread
-            self.record = max(new, self.record or new, key=lambda v: v.score - trade * v.gap)
+            rivals = new, self.record or new
+            self.record = max(rivals, key=lambda v: v.score - self._cost_of_error(v))
         return new
+
+    def _cost_of_error(self, validation: Validation) -> float:
+        """The return that is worth giving up to be rid of V's error."""
+        return self.tuning.trade * validation.gap * self.network.spread
 
     def review_polish(self) -> Validation | None:
         """Keep the network if it earns as much as the baseline, and V foretells that no worse."""

@@ -55,7 +55,7 @@ def test_no_step_of_a_walk_and_no_update_waits_for_the_device(tensors, problem):
     assert isinstance(x, torch.Tensor)
     assert len(x) == 128
     spread = arrays.like(x, trainer.lengths[None] / 100)
-    pace = Pace(survey.h, 1, spread, 0.0, 0.0, Toll(10.0, 1.0, 0.0, 0.01))
+    pace = Pace(survey.h, 1, spread, 0.0, 0.0, Toll(10.0, 1.0, 0.01))
     rng = arrays.generator_for(x, np.random.default_rng(0))
     with Waits(network) as waits:
         walk(survey, network.forward, x[:100], x, pace, trainer.tuning, rng)

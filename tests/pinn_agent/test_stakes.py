@@ -52,7 +52,7 @@ def test_a_wall_that_the_control_can_stop_at_has_no_berth():
 
 def test_the_toll_rises_with_what_is_at_stake_up_to_the_envs_own():
     problem = field.bryson_denham().problem
-    prices = Toll(10, 4, 0, 0.01).price(problem, np.array([0, -6, -1e6]))
+    prices = Toll(10, 4, 0.01).price(problem, np.array([0, 6, 1e6]))
     assert_allclose(prices, [40, 100, problem.scales.wall_penalty])
 
 
@@ -100,6 +100,19 @@ def test_the_top_is_the_peak_of_a_steep_final_reward_and_all_that_comes_before()
     assert Survey(field.lane_change().problem).top == pytest.approx(0, abs=1e-3)
     slow = line(states=[Interval(0, 1, "saturate")], discount_rate=0, horizon=1000)
     assert Survey(slow).top == pytest.approx(1000)
+
+
+def test_the_level_under_a_horizon_counts_only_on_a_rate_that_can_be_kept_up():
+    survey = Survey(field.battery().problem)
+    assert survey.top > 5000  # if it could sell all day, at the highest price
+    assert survey.level == pytest.approx(40 * 4, abs=1)
+
+
+@pytest.mark.filterwarnings("ignore:HJBPINN has not converged")
+def test_the_scale_comes_down_to_what_is_at_stake_however_wide_vs_range(seed):
+    trainer = HJBPINN(field.bryson_denham().problem, seed=seed).learn(32 * 90)._trainer
+    assert trainer.survey.spread > 2000
+    assert trainer.network.spread < 12  # a run costs 4
 
 
 @pytest.mark.parametrize(

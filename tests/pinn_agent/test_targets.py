@@ -64,7 +64,7 @@ def test_targets_keep_the_riccati_solution_and_draw_a_wrong_one_towards_it(error
     network, survey = agent._trainer.network, agent.survey
     p, weights = network.prior.p, network.weights()
     network.set_weights(weights | {"prior.p": (1 + error) * p})
-    x, pace = case.problem.sample(rng, 64), Pace(0.01, 4, None, 0.0, 0.0, Toll(1.0, 1.0, 0.0, 1.0))
+    x, pace = case.problem.sample(rng, 64), Pace(0.01, 4, None, 0.0, 0.0, Toll(1.0, 1.0, 1.0))
     newborn = case.problem.sample(rng, 128)
     paths, _ = walk(survey, network.forward, x, newborn, pace, Tuning(), rng)
     targets = targets_of(survey, network, paths, pace, Tuning())
