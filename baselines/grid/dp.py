@@ -7,13 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from baselines.grid.mesh import Mesh, domain_of
+from baselines.grid.mesh import Mesh, after
 from baselines.grid.refinement import first_mesh, ladder
 from baselines.grid.scheme import Scheme
 from baselines.grid.solver import Solver
 from baselines.grid.surface import Surface
 from baselines.grid.table import check_room
 from ctrl_envs import GreedyController
+from ctrl_envs.analysis import Clock
 from ctrl_envs.common import Array, finite_array, positive, whole
 from ctrl_envs.common.deadline import ceilings
 from ctrl_envs.common.progress import ProgressBar
@@ -47,6 +48,7 @@ class GridDP(GreedyController):
         control_points: int | None = None,
         _values: Array | None = None,  # from `load`, which needs no memory for the transitions
         _curved: bool = True,
+        _lead: float | None = None,
     ) -> None:
         self.env = as_env(env)
         super().__init__(as_problem(self.env), self._interpolate)
@@ -56,13 +58,13 @@ class GridDP(GreedyController):
         self.tolerance = None if tolerance is None else positive("tolerance", tolerance)
         points = 3 if self.problem.scales.form.parabolic else 5  # so that a heading goes every way
         points = whole("control_points", points if control_points is None else control_points, 2)
-        self.control_points, domain = points, domain_of(self.survey)
+        self.control_points, domain = points, after(self.problem.domain, self.survey.lead)
         goal = None if nodes is None else Mesh(domain, nodes)
         if _values is None:
             check_room(self.problem, goal or first_mesh(domain), points)
             first = ladder(goal)[0] if goal else first_mesh(domain)
             _values = np.full(first.shape, self.survey.top)  # the best states are then soon right
-        mesh = Mesh(domain if _curved else self.problem.domain, _values.shape)
+        mesh = Mesh(domain if _lead is None else after(self.problem.domain, _lead), _values.shape)
         surface = Surface(mesh, _values.ravel(), self.problem.obstacle, _curved)
         self._solver = Solver(Scheme(self.survey, surface, points), goal, self.tolerance)
 
@@ -161,9 +163,15 @@ class GridDP(GreedyController):
         text = f"more sweeps will not help: V is within {self.error_bound:.2g} of this grid's own"
         return Advice("more nodes, a smaller box, or HJBPINN", f"{text} solution")
 
+    @property
+    def _wait(self) -> Clock | None:
+        """What is earned before the grid's first time, if that is not 0."""
+        lead, clock = self._solver.scheme.mesh.domain.low[-1], self.survey.clock
+        return clock._replace(lead=lead) if clock and lead else None
+
     def _interpolate(self, x: Array) -> tuple[Array, Array]:
-        surface, clock = self._solver.scheme.surface, self.survey.clock
-        if not (clock and surface.mesh.domain.low[-1]):
+        surface, clock = self._solver.scheme.surface, self._wait
+        if not clock:
             return surface(x)
         (v, p), (earned, by_x) = surface(surface.mesh.domain.confine(x)), clock.waiting(x)
         p[x[:, -1] < clock.lead, -1] = 0
@@ -172,7 +180,7 @@ class GridDP(GreedyController):
     def _approximation_in_casadi(self) -> Any:
         from baselines.grid.spline import spline
 
-        return spline(self._solver.scheme.surface, self.survey.clock)
+        return spline(self._solver.scheme.surface, self._wait)
 
     def save(self, path: File) -> None:
         """Write V and the settings. A name with no suffix gets .zip."""
@@ -187,6 +195,7 @@ class GridDP(GreedyController):
             },
             "values": surface.values.reshape(surface.mesh.shape),
             "curved": surface.curved,
+            "lead": float(self._wait.lead) if self._wait else 0,
             # These are arrays because JSON has no infinity.
             "progress": np.array([self.finished, self.error_bound, self.sweeps]),
             "refinement": np.array([self.grid_error, self.simulated_steps]),
@@ -200,7 +209,8 @@ class GridDP(GreedyController):
         with intact(path):
             saved = saved if "curved" in saved else _from_format_1(saved)
             values = finite_array("V", saved["values"])
-            agent = cls(env, **saved["arguments"], _values=values, _curved=saved["curved"])
+            shape = {"_values": values, "_curved": saved["curved"], "_lead": saved["lead"]}
+            agent = cls(env, **saved["arguments"], **shape)
             solver, (finished, bound, sweeps) = agent._solver, saved["progress"].tolist()
             solver.finished, solver.error_bound, solver.sweeps = bool(finished), bound, int(sweeps)
             solver.grid_error, steps = saved["refinement"].tolist()
@@ -211,4 +221,9 @@ class GridDP(GreedyController):
 def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
     """It had one grid, over the whole box, and V was linear between the nodes."""
     values = saved["values"].reshape(saved["arguments"]["nodes"])
-    return saved | {"values": values, "curved": False, "refinement": np.array([np.inf, 0])}
+    return saved | {
+        "values": values,
+        "curved": False,
+        "lead": 0,
+        "refinement": np.array([np.inf, 0]),
+    }

@@ -1,21 +1,22 @@
 """A regular grid over the box."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ctrl_envs.analysis import Survey
 from ctrl_envs.common import Array, whole
 from ctrl_envs.problem import Domain
 
 
-def domain_of(survey: Survey) -> Domain:
-    """The box, less the time for which a horizon is too far off to matter."""
-    domain = survey.problem.domain
-    if not survey.lead:
+def after(domain: Domain, lead: float) -> Domain:
+    """The box, less a time for which the horizon is too far off to matter."""
+    if not lead:
         return domain
-    return Domain(domain.axes, np.column_stack([domain.box[:, :-1], domain.region[:, -1]]))
+    box = domain.box.copy()
+    box[0, -1] = lead
+    return Domain([*domain.axes[:-1], replace(domain.axes[-1], low=lead)], box)
 
 
 class Mesh:

@@ -51,8 +51,8 @@ def first_mesh(domain: Domain) -> Mesh:
 
 def ladder(mesh: Mesh) -> list[Mesh]:
     """Ever finer grids that end with this one. There are two at least, unless it is tiny."""
-    coarser = Mesh.of(mesh.domain, mesh.cells / 2)
-    if (coarser.cells >= mesh.cells).all() or coarser.size >= mesh.size:
+    coarser = Mesh(mesh.domain, np.minimum(Mesh.of(mesh.domain, mesh.cells / 2).shape, mesh.shape))
+    if coarser.size == mesh.size:
         return [mesh]
     return [*(ladder(coarser) if coarser.size > FIRST_NODES else [coarser]), mesh]
 

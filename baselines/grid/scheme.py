@@ -55,7 +55,7 @@ class Transition(NamedTuple):
 
 
 class Scheme:
-    """The right-hand side of the equation above, at any state."""
+    """The right-hand side of the equation above, at any state, for one V."""
 
     def __init__(self, survey: Survey, surface: Surface, points: int) -> None:
         """Each continuous control is listed at this many `points`."""
@@ -73,11 +73,7 @@ class Scheme:
         self.rho = max(self.problem.discount_rate, LEAST_DISCOUNT * survey.speed)
         # With so little, the grid's error at rest would add up for ever. But V is known there.
         self.pinned = mesh.nearest(survey.rests if survey.extra_discount else survey.peaks[:0])
-        # Nor may a state that can never end drag its neighbours down by more than an episode costs.
-        self.floor, scales = -math.inf, problem.scales
-        if problem.can_end and not problem.discount_rate and not problem.horizon:
-            self.floor = min(scales.rates[0], 0) * problem.duration - scales.span
-            self.floor += min(scales.payouts, default=0)
+        self.floor = _floor(problem)
         self._typical = survey.speed * (mesh.domain.half / mesh.spacing).min()
 
     def on(self, mesh: Mesh, values: Array) -> Scheme:
@@ -154,6 +150,15 @@ class Scheme:
     def _outcomes(self, x: Array, u: Array, tau: Array) -> Iterator[tuple[Any, Backup, Reading]]:
         backups, ends, odds = _moves(self.problem, x, u, tau, self.rho, self.surface.curved)
         return zip(odds, backups, map(self.surface.read, ends), strict=True)
+
+
+def _floor(problem: Problem) -> float:
+    """The value of a state that can never end, which must not drag its neighbours down far."""
+    if problem.discount_rate or problem.horizon or problem.diffusion or not problem.can_end:
+        return -math.inf
+    scales = problem.scales
+    longest = max(problem.duration, math.log(1000) * scales.timescale)  # a default episode
+    return min(scales.rates[0], 0) * longest - scales.span + min(scales.payouts, default=0)
 
 
 @fused

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from baselines.grid.mesh import Mesh, domain_of
+from baselines.grid.mesh import Mesh, after
 from baselines.grid.refinement import ACCURACY, Probes, finer, ladder
 from baselines.grid.scheme import Scheme
 from baselines.grid.table import Table, check_room
@@ -19,7 +19,8 @@ SLOW = 0.1  # of their change, which if it is left after those calls for an eval
 
 
 class Solver:
-    """
+    """It has `GridDP`'s figures of progress, besides these.
+
     Attributes:
         scheme: With the latest V, on the grid that it has got to.
         goal: The last grid, or None if the error is to decide.
@@ -60,7 +61,7 @@ class Solver:
     def _solve(self) -> Iterator[None]:
         survey = self.scheme.survey
         probes, errors, coarser = Probes(survey), list[float](), None
-        mesh: Mesh | None = Mesh(domain_of(survey), self.scheme.mesh.shape)
+        mesh: Mesh | None = Mesh(after(survey.given.domain, survey.lead), self.scheme.mesh.shape)
         with ThreadPoolExecutor() as pool:
             while mesh:
                 self._move_to(mesh, pool)
@@ -88,7 +89,7 @@ class Solver:
     def _settle(self, probes: Probes, tables: int) -> Iterator[None]:
         """The controls to try and the interpolation's weights depend on V, so find them anew."""
         table, now = self._table, self.scheme.surface.read(probes.x).value
-        rough = min(3 * ACCURACY, self.grid_error)  # a change that matters, beside the last grid's
+        rough = min(3 * ACCURACY, max(self.grid_error, 1e-6))  # a change that matters by now
         for _ in range(tables):
             self.error_bound = math.inf
             yield from table.build(rough)

@@ -18,8 +18,8 @@ def spline(surface: Surface, clock: Clock | None) -> casadi.Function:
         table = mesh.padded(table, axis, 2)
         knots.append(domain.low[axis] + mesh.spacing[axis] * np.arange(-4, table.shape[axis]))
     cubic = casadi.Function.bspline("spline", knots, table.ravel("F"), [3] * domain.size)
-    if not (clock and (lead := domain.low[-1])):
+    if not clock:
         return cubic
-    wait = casadi.fmax(lead - (x := casadi.MX.sym("x", domain.size))[-1], 0)
+    wait = casadi.fmax(float(clock.lead) - (x := casadi.MX.sym("x", domain.size))[-1], 0)
     later = casadi.vertcat(x[:-1], x[-1] + wait)
     return casadi.Function("spline", [x], [cubic(later) + float(clock.rate) * wait])

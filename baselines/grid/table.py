@@ -65,9 +65,10 @@ class Table:
         """
         self.scheme = scheme = self.scheme.on(self.scheme.mesh, self.values.copy())
         size, times = scheme.mesh.size, scheme.mesh.shape[-1] if scheme.problem.horizon else 1
+        batch = math.ceil(CHUNK / self.gains.shape[1])
         for k in reversed(range(times)):
             nodes = np.arange(k, size, times, dtype=np.uint32)
-            for some in np.array_split(nodes, math.ceil(len(nodes) * self.gains.shape[1] / CHUNK)):
+            for some in np.array_split(nodes, math.ceil(len(nodes) / batch)):
                 self._fill(some, moved)
                 yield
             if scheme.problem.horizon:

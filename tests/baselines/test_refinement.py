@@ -37,10 +37,11 @@ def test_v_is_near_the_best_with_noise(name):
     assert abs(case.excess(GridDP(case.problem).learn().value(case.starts))).max() < 0.02
 
 
-def test_a_long_wait_takes_no_nodes_and_earns_its_rate(tmp_path):
+def test_a_long_wait_takes_no_nodes_and_earns_its_rate(tmp_path, monkeypatch):
     problem = field.long_horizon(1000).problem
     problem = problem.replace(cost=lambda x, u: 1 + (x[:, 0] ** 2 + u[:, 0] ** 2) / 2)
     GridDP(problem, (81, 201)).learn().save(tmp_path / "grid")
+    monkeypatch.setattr("ctrl_envs.analysis.survey.SETTLING", 20)  # the file keeps its own wait
     agent = GridDP.load(tmp_path / "grid", problem)
     for t in (0, 600):
         assert agent.value([1.5, t]) == pytest.approx(1000 - t + 1.6446, abs=0.02)
@@ -116,3 +117,16 @@ def test_a_state_that_cannot_end_leaves_the_others_right():
     assert agent.finished
     assert_allclose(agent.value([0, 0.3]), [-0.4, -0.1], rtol=1e-3)
     assert agent.value(0.8) < -problem.duration
+
+
+@pytest.mark.parametrize("nodes", [2, (2, 40), (40, 3)])
+def test_an_axis_with_hardly_any_nodes_is_kept(nodes):
+    agent = GridDP(PENDULUM, nodes).learn()
+    assert agent.finished
+    assert_array_equal(agent.values.shape, nodes)
+    assert agent.grid_error > 0
+
+
+def test_a_short_episode_does_not_cut_v_short():
+    problem = line("terminal", reward=lambda x, u: 0 * x - 1, discount_rate=0, duration=0.01)
+    assert GridDP(problem).learn().value(0.5) == pytest.approx(-0.5, rel=1e-3)
