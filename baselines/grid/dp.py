@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from baselines.grid.mesh import Mesh, after
+from baselines.grid.mesh import Mesh
 from baselines.grid.refinement import first_mesh, ladder
 from baselines.grid.scheme import Scheme
 from baselines.grid.solver import Solver
@@ -58,13 +58,13 @@ class GridDP(GreedyController):
         self.tolerance = None if tolerance is None else positive("tolerance", tolerance)
         points = 3 if self.problem.scales.form.parabolic else 5  # so that a heading goes every way
         points = whole("control_points", points if control_points is None else control_points, 2)
-        self.control_points, domain = points, after(self.problem.domain, self.survey.lead)
+        self.control_points, domain = points, self.problem.domain.after(self.survey.lead)
         goal = None if nodes is None else Mesh(domain, nodes)
         if _values is None:
             check_room(self.problem, goal or first_mesh(domain), points)
             first = ladder(goal)[0] if goal else first_mesh(domain)
             _values = np.full(first.shape, self.survey.top)  # the best states are then soon right
-        mesh = Mesh(domain if _lead is None else after(self.problem.domain, _lead), _values.shape)
+        mesh = Mesh(domain if _lead is None else self.problem.domain.after(_lead), _values.shape)
         surface = Surface(mesh, _values.ravel(), self.problem.obstacle, _curved)
         self._solver = Solver(Scheme(self.survey, surface, points), goal, self.tolerance)
 

@@ -1,22 +1,12 @@
 """A regular grid over the box."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ctrl_envs.common import Array, whole
 from ctrl_envs.problem import Domain
-
-
-def after(domain: Domain, lead: float) -> Domain:
-    """The box, less a time for which the horizon is too far off to matter."""
-    if not lead:
-        return domain
-    box = domain.box.copy()
-    box[0, -1] = lead
-    return Domain([*domain.axes[:-1], replace(domain.axes[-1], low=lead)], box)
 
 
 class Mesh:

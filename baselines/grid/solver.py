@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from baselines.grid.mesh import Mesh, after
+from baselines.grid.mesh import Mesh
 from baselines.grid.refinement import ACCURACY, Probes, finer, ladder
 from baselines.grid.scheme import Scheme
 from baselines.grid.table import Table, check_room
@@ -61,7 +61,7 @@ class Solver:
     def _solve(self) -> Iterator[None]:
         survey = self.scheme.survey
         probes, errors, coarser = Probes(survey), list[float](), None
-        mesh: Mesh | None = Mesh(after(survey.given.domain, survey.lead), self.scheme.mesh.shape)
+        mesh: Mesh | None = Mesh(survey.given.domain.after(survey.lead), self.scheme.mesh.shape)
         with ThreadPoolExecutor() as pool:
             while mesh:
                 self._move_to(mesh, pool)

@@ -5,7 +5,6 @@ import functools
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
@@ -171,8 +170,7 @@ class Survey:
     def _skip_the_wait(self, horizon: float) -> None:
         """Solve only the last part of a long horizon."""
         domain = self.problem.domain
-        axes = [*domain.axes[:-1], replace(domain.axes[-1], low=self.lead)]
-        self.problem = self.problem.variant(domain=Domain(axes, domain.box))
+        self.problem = self.problem.variant(domain=Domain(domain.after(self.lead).axes, domain.box))
         self.peaks[:, -1] = self.lead + self.peaks[:, -1] * (1 - self.lead / horizon)
 
     @functools.cached_property

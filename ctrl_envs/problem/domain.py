@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,6 +64,14 @@ class Domain:
         room = np.where([low > 0, high < 0], abs(self.region) * (1 - KEEP ** np.sqrt(wide)), np.inf)
         below, above = self.open * np.minimum(padding, 1) * np.minimum(wide * self.half, room)
         return Domain(self.axes, np.array([low - below, high + above]))
+
+    def after(self, time: float) -> Domain:
+        """Less what comes before this time. Unless that is 0, time must be the last axis."""
+        if not time:
+            return self
+        box = self.box.copy()
+        box[0, -1] = time
+        return Domain([*self.axes[:-1], replace(self.axes[-1], low=time)], box)
 
     def space(self) -> spaces.Box:
         return spaces.Box(self.low, self.high, dtype=np.float64)
