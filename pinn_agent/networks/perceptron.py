@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from ctrl_envs.common.jit import kernel
 from ctrl_envs.compiler import namespace, variable
@@ -20,10 +21,6 @@ from ctrl_envs.compiler import namespace, variable
 Pullback = Callable[..., list[Any]]
 # Yields its value and then three derivatives, each computed only if it is asked for.
 Activation = Callable[[Any], Iterator[Any]]
-
-# exp 2x ≈ p(x) / p(-x), so tanh x is p's odd part over its even part. Highest power first.
-PADE_64 = np.array([2**k * math.comb(14, k) / math.perm(28, k) for k in range(14, -1, -1)])
-PADE = PADE_64.astype(np.float32)
 
 
 class Perceptron:
@@ -112,42 +109,46 @@ class Perceptron:
         return [xp.stack(group) if group[1:] else group[0][None] for group in groups]
 
 
-@kernel
-def _gate(h: Any) -> Any:
-    """1 + tanh h in float32. Unlike NumPy's, this is vectorised well on any processor."""
-    gate, flat = np.empty(h.size, np.float32), h.ravel()
-    for i in range(h.size):
-        x, even, odd = min(max(flat[i], np.float32(-9)), np.float32(9)), PADE[0], np.float32(0)
-        for k in range(1, len(PADE), 2):
-            odd, even = odd * (x * x) + PADE[k], even * (x * x) + PADE[k + 1]
-        gate[i] = (even + x * odd) / even
-    return gate.reshape(h.shape)
+@register_jitable
+def _gated(h: Any, gate: Any, two: Any) -> tuple[Any, Any]:
+    """h · gate and its slope, if the gate is 1 + tanh h. A kernel's plain 2 would be float64."""
+    a = h * gate
+    return a, a * (two - gate) + gate
 
 
 @kernel
-def _gate_64(h: Any) -> Any:
-    """The same in float64, as 2 / (1 + exp(-h/2)⁴), since p is that exact only nearer to 0."""
-    gate, flat = np.empty(h.size), h.ravel()
+def _swish(h: Any, pade: tuple, two: Any, far: Any) -> Any:
+    """The gate, the value and the slope in one pass, which is vectorised well on any processor."""
+    out, flat = np.empty((3, h.size), h.dtype), h.ravel()
     for i in range(h.size):
-        x, even, odd = min(max(flat[i], -20.0), 20.0) / 4, PADE_64[0], 0.0
-        for k in range(1, len(PADE_64), 2):
-            odd, even = odd * (x * x) + PADE_64[k], even * (x * x) + PADE_64[k + 1]
-        gate[i] = 2 / (1 + ((even - x * odd) / (even + x * odd)) ** 4)
-    return gate.reshape(h.shape)
+        x, even, odd = min(max(flat[i], -far), far), pade[0], pade[0] - pade[0]
+        for k in range(1, len(pade), 2):
+            odd, even = odd * (x * x) + pade[k], even * (x * x) + pade[k + 1]
+        up, down = (even + x * odd) ** 4, (even - x * odd) ** 4
+        out[0, i] = gate = two * up / (up + down)
+        out[1, i], out[2, i] = _gated(flat[i], gate, two)
+    return out.reshape(3, *h.shape)
 
 
-GATES = {np.dtype(np.float32): _gate, np.dtype(np.float64): _gate_64}
+def _constants(kind: Any, degree: int) -> tuple:
+    """For `_swish`. exp(h/2) ≈ p(h) / p(-h), where Padé's p is given highest power first."""
+    pade = (math.comb(degree, k) / math.perm(2 * degree, k) / 2**k for k in range(degree, -1, -1))
+    return tuple(map(kind, pade)), kind(2), kind(20)
+
+
+# The least degrees at which only rounding is left.
+CONSTANTS = {np.dtype(kind): _constants(kind, k) for kind, k in ((np.float32, 6), (np.float64, 10))}
 
 
 def swish(h: Any) -> Iterator[Any]:
     """h (1 + tanh h), which is SiLU(2h)."""
-    gate = GATES[h.dtype](h) if h.dtype in GATES else namespace(h).tanh(h) + 1
-    a = h * gate
+    if h.dtype in CONSTANTS:
+        gate, a, slope = _swish(h, *CONSTANTS[h.dtype])
+    else:
+        a, slope = _gated(h, gate := namespace(h).tanh(h) + 1, 2)
     yield a
-    bell = 2 - gate
-    slope = a * bell
-    slope += gate
     yield slope
+    bell = 2 - gate
     bell *= gate  # 1 - tanh² h
     bend = h - a
     bend += 1
