@@ -153,6 +153,8 @@ def _outcomes(policy: Policy, x: Array, u: Array, h: Array, dt: float) -> tuple[
     # Controls change only with the env's steps. The coming one stands alone, since a long hold may
     # cross a wall and come back.
     steps = np.vstack([np.ones(h.shape[1]), np.rint(h.cumsum(0) / dt).clip(min=1)])
+    # All end together, or V's error would favour any that rounding had made a step shorter.
+    steps[-1], steps[:-1] = steps[-1, 0], steps[:-1].clip(max=steps[-1, 0])
     u, h = np.vstack([u[:1], u]), dt * np.diff(steps, axis=0, prepend=0)
     ends, earned, left = scan(hold, problem, begun, (u, h), traced=problem.traceable)
     return earned[-1] + left[-1] * policy.value_function(ends[-1])[0], ends[-1]

@@ -10,6 +10,7 @@ from baselines import GridDP
 from ctrl_envs import Angle, Choices, Interval, evaluate
 from ctrl_envs.dynamics import step
 from ctrl_envs.planning import Receding, receding
+from ctrl_envs.planning.sampling import _outcomes
 from ctrl_envs.planning.sweep import sweep
 from experiments.accuracy.field.jobs import real_runs
 from experiments.problems.field import FIELD
@@ -42,6 +43,13 @@ def test_it_stops_at_a_wall_that_v_ignores(controls, x):
     mpc = greedy_on(line(controls=[controls]), lambda x: x[:, 0] + 1).mpc()
     result = evaluate(mpc, mpc.problem.replace(start=[(x, x)], duration=2), 1)
     assert result.returns == pytest.approx(2 - (1 - x) ** 2 / 2, rel=0.005)
+
+
+def test_no_script_gains_by_rounding_to_a_step_fewer():
+    agent = greedy_on(line(), lambda x: x[:, 0] + 1)  # which overrates ending soon
+    h = np.array([[0.1, 0.1], [0.105 + 1e-12, 0.105 - 1e-12]])
+    values, _ = _outcomes(agent, np.array([0.5]), np.zeros((2, 2, 1)), h, 0.01)
+    assert values[0] == values[1]
 
 
 def test_a_heading_reaches_the_target_across_its_seam():
