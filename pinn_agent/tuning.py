@@ -20,7 +20,7 @@ class Tuning(Stalling):
     walkers: int = 256  # a batch for which a call's arithmetic outweighs its overhead
     crowd: int = 16  # times as many on a GPU, whose step takes about as long for all of them
     steps: int = 8  # short, so that the policy which walks is never stale
-    joined: int = 2  # walks taken as one after exploring: short ones leave ripples along a route
+    joined: int = 2  # times as many steps after exploring: short walks leave ripples on a route
     averaging: Positive = 0.015  # of each update in the mean that acts, which has little jitter
     last_averaging: Positive = 0.15  # of that: it falls with the learning rate, as V's ripples slow
     sharpness: Positive = 3  # of the first layer as drawn: small weights are slow to make a kink
@@ -28,6 +28,7 @@ class Tuning(Stalling):
 
     # The walkers
     life: Positive = 50  # enough to cross the box; longer, and all would gather at the goal
+    last_life: Positive = 24  # once the routes are found, so that they stay where they were born
     kick_every: Positive = 16  # a kick sideways finds better routes, without biasing the equation
     kick: NotNegative = 0.08  # over a step's length, so that it can cross a kink
     fine: Positive = 0.5  # of the survey's step, in the end: its error is then below the network's
@@ -40,7 +41,7 @@ class Tuning(Stalling):
     first_berth: Positive = 0.02  # which is wider while the network is coarse
 
     # Where they are born. The rest are near the controller's own runs, which decide the return.
-    births: int = 8  # in a round, for each walker: enough that few are used twice
+    births: int = 4  # in a round, for each walker that is kept: enough that few are used twice
     at_start: NotNegative = 0.15  # since the runs are too few to stand for every start
     at_goal: NotNegative = 0.25  # if there is one: V spreads from there, and must be precise there
     at_large: NotNegative = 0.1  # anywhere, or a better route could go unseen
@@ -71,6 +72,7 @@ class Tuning(Stalling):
     prior_least: Positive = 0.05  # its least ceiling, or the network's own error would swamp it
     prior_finite: Positive = 0.015  # that for finite controls, which have no equation to try it on
     prior_core: NotNegative = 0.01  # of a typical cost: within this the prior alone is V
+    prior_assured: NotNegative = 0.1  # and within this, a return counts as at most twice the prior
     linear: Positive = 0.2  # where the head is linear, and so gives V its finest resolution
     initial_gap: NotNegative = 0.4  # V begins a little below the top, so that the goal stands out
     relaxation: NotNegative = 0.15  # of V's constant error, removed at each walk; more overshoots

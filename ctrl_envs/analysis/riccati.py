@@ -21,6 +21,7 @@ class Riccati(NamedTuple):
     rate: float  # the reward rate at rest, which is a local maximum
     noise: float  # tr(σσᵀP)
     p: Array
+    k: Array
     fastest: float  # the rate of the closed loop's fastest mode; 0 for finite controls
     slowest: float  # and of its slowest
     signals: Array  # for finite controls, K in units of their spacing, (m, n); otherwise (0, n)
@@ -77,6 +78,8 @@ def riccati_near(problem: Problem, x: Array, u: Array, alone: bool = True) -> Ri
         return None
     modes = np.linalg.eigvals(a - b @ k)
     fastest, slowest = float(abs(modes).max()), float(-modes.real.max())
+    if slowest + problem.discount_rate / 2 <= 1e-7 * fastest:  # rounding made up a finite answer
+        return None
     # A control pays for effort only if it, rather than the drift, brings its signal back.
     unit, chosen = abs(bend).max(), finite & ((k @ b).diagonal() > 0.1 * fastest)
     if finite and not chosen.any():
@@ -87,7 +90,7 @@ def riccati_near(problem: Problem, x: Array, u: Array, alone: bool = True) -> Ri
     control, signals = u[None] if finite else control, k[chosen] / spacing[chosen, None]
     noise = float(2 * (problem.covariance(rest, control) * p).sum()) if problem.diffusion else 0
     fastest *= not finite
-    return Riccati(rest[0], control[0], rate, noise, p, fastest, slowest, signals, effort_cost)
+    return Riccati(rest[0], control[0], rate, noise, p, k, fastest, slowest, signals, effort_cost)
 
 
 def _relaxed(function: Callable, centre: Array, spacing: Array, x: Array, u: Array) -> Array:

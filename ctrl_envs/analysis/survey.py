@@ -23,7 +23,7 @@ from ctrl_envs.problem import (
 
 from .features import Clock, Features
 from .peaks import best_by, climb, switches
-from .riccati import riccati_near
+from .riccati import Riccati, riccati_near
 from .turnpike import without_time
 
 PROBES, PEAKS = 4096, 64
@@ -54,7 +54,8 @@ class Survey:
         spread: About how far below the top a typical state's value lies.
         rounding: A difference in value that is too small to mean anything.
         speed: Half-widths of the box that a typical state crosses in a unit of time.
-        h: A time step in which a typical state moves a short way.
+        h: A time step in which a typical state moves a short way, under a random control.
+        gait: The same under a good control, if one is known and it is gentler.
         stride: The same for exploring, which may be long enough to ring about the rest.
         refinement: The share of h that is short enough to resolve a small goal.
         extra_discount: What the discount rate lacks for V to settle in the time of the task.
@@ -103,17 +104,17 @@ class Survey:
             radius = self._falls_by(0.5, np.median)
         # The step suits the states that training visits. The whole box would make it far too short.
         slopes = speeds(problem, self.births(rng, PROBES), problem.control_set.sample(rng, PROBES))
-        typical = float(np.median((slopes / problem.domain.half).max(1)))
-        self.speed = max(typical, scales.speed / 30, problem.discount_rate)
+        self.speed = self._typical(slopes)
         self.h, self._paces = STRIDE / self.speed, slopes.mean(0) + 1e-300
         if scales.stiff:  # the softened modes set the step, but not the speed
             self.speed, self.h = scales.speed, SOFTENING / scales.speed / 2
-        else:
-            self.h = min(self.h, TURN / self._fastest_rate())
-        self.stride = self.h
+        longest = self.h if scales.stiff else TURN / self._fastest_rate()
+        self.h = self.gait = self.stride = min(self.h, longest)
         if self.riccati and self.riccati.fastest:
-            longest = STEADY / self.riccati.fastest
-            self.h, self.stride = min(self.h, longest), min(self.stride, 2 * longest)
+            gait = min(max(self.h, STRIDE / self._regulated_speed(self.riccati, rng)), longest)
+            steady = STEADY / self.riccati.fastest
+            self.h, self.gait = min(self.h, steady), min(gait, steady)
+            self.stride = min(gait, 2 * steady)
 
         self.refinement = float(np.clip(radius / 3 / STRIDE, FINEST, 1))
         rho = problem.discount_rate
@@ -256,6 +257,18 @@ class Survey:
         if scales.stiff:
             slowed = Softened(plant.f, plant.domain, SOFTENING / scales.speed)
             self.problem = plant.variant(dynamics=slowed, stiff=False, form=Form(scales.form.kind))
+
+    def _typical(self, slopes: Array) -> float:
+        """The speed that stands for these sizes of f, (B, n)."""
+        problem = self.problem
+        median = float(np.median((slopes / problem.domain.half).max(1)))
+        return max(median, problem.scales.speed / 30, problem.discount_rate)
+
+    def _regulated_speed(self, local: Riccati, rng: np.random.Generator) -> float:
+        """Under the Riccati controller, which may use a small part of generous limits."""
+        problem, controls, x = self.problem, self.problem.control_set, self.births(rng, PROBES)
+        u = local.control - problem.domain.between(local.rest, x) @ local.k.T
+        return self._typical(speeds(problem, x, u.clip(controls.low, controls.high)))
 
     def _fastest_rate(self) -> float:
         """Of f's modes, at a typical state. One that grows from near zero hardly moves at first."""

@@ -24,7 +24,7 @@ from ctrl_envs.control import greedy, jet_of
 from ctrl_envs.problem import FiniteControls
 from ctrl_envs.scoring import Validation
 from pinn_agent.arrays import generator_for, like, to_numpy
-from pinn_agent.networks import Prior, ValueNetwork, Weights, find_prior
+from pinn_agent.networks import Prior, ValueNetwork, Weights, assured_cost, find_prior
 from pinn_agent.pointwise import polish
 from pinn_agent.schedulers import FixedEpsilon
 from pinn_agent.training import Loss, Schedule, Soap, Stage, Trainer
@@ -41,9 +41,11 @@ from .walls import Toll
 
 @functools.cache
 def _joined(tuning: Tuning) -> Tuning:
-    k = math.gcd(tuning.joined, tuning.walks)
-    longer = {name: k * getattr(tuning, name) for name in ("steps", "batches", "trace")}
-    return replace(tuning, walks=tuning.walks // k, **longer)
+    """A round's walks as one, which is `joined` times as long and has more walkers."""
+    longer = {name: tuning.joined * getattr(tuning, name) for name in ("steps", "trace")}
+    walkers = math.ceil(tuning.walks * tuning.walkers / tuning.joined)
+    wider: Any = {"walks": 1, "batches": tuning.walks * tuning.batches, "walkers": walkers}
+    return replace(tuning, life=tuning.last_life, **longer, **wider)
 
 
 class IntegralTrainer(Trainer):
@@ -130,13 +132,13 @@ class IntegralTrainer(Trainer):
         sigma = math.sqrt(2 * self.epsilon) * self.lengths
         h = self.h / max(self.h * (sigma / half).max() ** 2 / tuning.max_noise**2, 1)
         # With shorter steps, fewer walkers take more of them, so that paths last as long.
-        stretch = min(2 ** int(math.log2(max(1.2 * survey.h / h, 1))), tuning.max_stretch)
-        count, walkers = len(self.walkers) // stretch, self.walkers
+        stretch = min(2 ** int(math.log2(max(1.2 * survey.gait / h, 1))), tuning.max_stretch)
+        count, walkers = self._crowd * tuning.walkers // stretch, self.walkers
         spread = like(walkers, math.sqrt(h) * sigma[None]) if sigma.any() else None
         berth = tuning.first_berth * (tuning.berth / tuning.first_berth) ** self.schedule.cooled
         toll = Toll(tuning.toll, self.network.spread, berth)
         extra_discount = survey.extra_discount * self.schedule.warmth
-        pace = Pace(h, stretch, spread, extra_discount, survey.level, toll)
+        pace = Pace(h, stretch, spread, extra_discount, survey.level, toll, self._assured)
         newborn = like(walkers, self.rng.choice(newborn, count + tuning.steps * stretch))
         rng, value = generator_for(walkers, self.rng), self.network.forward
         paths, gone = walk(survey, value, walkers[:count], newborn, pace, tuning, rng)
@@ -151,7 +153,7 @@ class IntegralTrainer(Trainer):
 
     @property
     def _tuning(self) -> Tuning:
-        """With fewer and longer walks in a round, once the routes have been found."""
+        """With one walk in a round, once the routes have been found."""
         return _joined(self.tuning) if self.schedule.stage is Stage.ANNEAL else self.tuning
 
     @property
@@ -164,7 +166,7 @@ class IntegralTrainer(Trainer):
     def h(self) -> float:
         """The walkers' step: long while they explore, and in the end as fine as the goal."""
         survey = self.survey
-        last = survey.h * min(survey.refinement, self.tuning.fine) / 2**self.schedule.attempt
+        last = survey.gait * min(survey.refinement, self.tuning.fine) / 2**self.schedule.attempt
         if last / 2 <= self.problem.dt <= last:  # V is then that of the controller in use
             last = self.problem.dt
         return survey.stride * (last / survey.stride) ** self.schedule.cooled
@@ -231,9 +233,11 @@ class IntegralTrainer(Trainer):
         settings, tuning, network = self.settings, self.tuning, self.network
         self.round_length = tuning.walks * tuning.batches
         self.sampler = Sampler(self.survey, self.rng)
+        self._assured = assured_cost(self.survey, tuning)
         weight, half = network.trained()[0], self.problem.domain.half
-        crowd = tuning.crowd if (away := isinstance(weight, torch.Tensor)) else 1
-        x = self.survey.births(self.rng, crowd * tuning.walkers)
+        self._crowd = tuning.crowd if (away := isinstance(weight, torch.Tensor)) else 1
+        most = max(tuning.walkers, _joined(tuning).walkers)  # who take turns, if fewer are needed
+        x = self.survey.births(self.rng, self._crowd * most)
         self.walkers = torch.tensor(x, device=weight.device) if away else x
         self.lengths = np.ones_like(half) if settings.epsilon else half
         if settings.network == "mlp":

@@ -18,7 +18,7 @@ from ctrl_envs.control import Jet, greedy
 from ctrl_envs.dynamics import Backup, Landing, Method, Noise, Step, drift, land
 from ctrl_envs.problem import Problem
 from pinn_agent.arrays import like
-from pinn_agent.networks import ValueNetwork
+from pinn_agent.networks import Ansatz, ValueNetwork
 from pinn_agent.tuning import Tuning
 
 from .walkers import Pace, Paths
@@ -45,7 +45,24 @@ def targets_of(
     # On a line, V's own targets already say all that there is to say about its slope.
     errors = costate_errors(survey, network, paths, p, pace, tuning) if p.shape[2] > 1 else 0 * p
     returns, reliance = lambda_returns(paths, v, tuning.trace * pace.stretch)
-    return Targets(returns, paths.gradient + errors, like(v, (errors != 0).any(-1)), reliance)
+    trusted = (errors != 0).any(-1)
+    if pace.assured and network.prior and network.prior.core:
+        flat = paths.x.reshape(-1, p.shape[2]), returns.reshape(-1)
+        lift = _below_the_prior(network.ansatz, *flat, survey.top, pace.assured).reshape(v.shape)
+        returns, trusted = returns + lift, trusted & (lift == 0)
+    return Targets(returns, paths.gradient + errors, like(v, trusted), reliance)
+
+
+@fused
+def _below_the_prior(ansatz: Ansatz, x: Array, returns: Array, top: float, near: float) -> Array:
+    """How far returns from near the rest fall short, if twice the Riccati cost q is allowed.
+
+    Where V is too steep there, walkers overshoot the rest at every step. That costs enough to keep
+    V steep, so it would never mend.
+    """
+    prior: Any = ansatz.prior
+    q = prior.quadratic(ansatz.domain, x)[0]
+    return (q < near) * np.maximum(top - 2 * q - returns, 0)
 
 
 def lambda_returns(paths: Paths, following: Array, trace: float) -> tuple[Array, Array]:

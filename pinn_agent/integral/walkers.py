@@ -46,6 +46,7 @@ class Pace(NamedTuple):
     extra_discount: float
     level: float  # the value of a good state
     toll: Toll
+    assured: float = 0.0  # see `assured_cost`
 
 
 class Draws(NamedTuple):
@@ -87,7 +88,7 @@ def _stride(
 ) -> Any:
     """One step: the fields of `Paths` from gain to cut, and then the state to go on from."""
     domain, rho = problem.domain, problem.discount_rate
-    h, stretch, spread, extra, level, toll = pace
+    h, stretch, spread, extra, level, toll, _ = pace
     move = step(problem, x, u, h, Method.MIDPOINT, draws.noise)
     price = toll.price(problem, level - jet.value)
     depth = move.landing.penalty / problem.scales.wall_penalty

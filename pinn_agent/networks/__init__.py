@@ -1,5 +1,5 @@
 """The value network, with its derivatives written out by hand."""
 
 from .head import Ansatz, Head
-from .prior import Prior, find_prior
+from .prior import Prior, assured_cost, find_prior
 from .value import ValueNetwork, Weights

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctrl_envs.analysis import Survey
+from ctrl_envs.analysis import Riccati, Survey
 from ctrl_envs.common import Array
 from ctrl_envs.control import Jet, greedy
 from ctrl_envs.problem import Domain
@@ -61,29 +61,50 @@ def find_prior(survey: Survey, pinned: bool, tuning: Tuning) -> Prior | None:
     local, problem = survey.riccati, survey.problem
     if not local or not (len(survey.rests) or problem.diffusion):
         return None
-    prior = Prior(local.rest, local.p, local.signals, local.effort_cost, *np.array([np.inf, 0]))
-    rays = problem.domain.between(local.rest, problem.sample(np.random.default_rng(0), RAYS))
-    sizes = ((rays @ local.p) * rays).sum(1)
-    typical, ceiling = np.median(sizes), tuning.prior_finite * survey.spread
+    typical, ceiling = _rays(survey, local)[1], tuning.prior_finite * survey.spread
     if not len(local.effort_cost):
-        rays *= np.sqrt(typical / sizes)[:, None]
-        if not (reach := _reach(survey, prior, rays, tuning.prior_miss)):
+        wrong, inside = _trial(survey, local, tuning.prior_miss)
+        if (fails := (wrong & inside).sum(1) > inside.sum(1) / 2)[0]:
             return None
+        reach = LEVELS[fails].min(initial=1e6 * LEVELS[-1])
         ceiling = max(reach * typical, tuning.prior_least * survey.spread)
     core = min(ceiling, tuning.prior_core * typical) * (pinned and not problem.diffusion)
-    return prior._replace(ceiling=np.array(ceiling), core=np.array(core))
+    return _prior(local, ceiling, core)
 
 
-def _reach(survey: Survey, prior: Prior, rays: Array, miss: float) -> float:
-    """Try the HJB equation on ever larger ellipsoids. Returns the first level at which it fails."""
-    local, problem, domain = survey.riccati, survey.problem, survey.problem.domain
-    assert local
+def assured_cost(survey: Survey, tuning: Tuning) -> float:
+    """The q within which no limit, wall or hazard is seen to trouble the Riccati controller."""
+    if not (local := survey.riccati) or len(local.effort_cost) or survey.problem.diffusion:
+        return 0.0
+    wrong, inside = _trial(survey, local, tuning.prior_miss)
+    clear = np.logical_and.accumulate((inside & ~wrong).all(1))
+    return float(min(LEVELS[clear].max(initial=0), tuning.prior_assured) * _rays(survey, local)[1])
+
+
+def _prior(local: Riccati, ceiling: float = np.inf, core: float = 0) -> Prior:
+    limits = np.array(ceiling, float), np.array(core, float)
+    return Prior(local.rest, local.p, local.signals, local.effort_cost, *limits)
+
+
+def _rays(survey: Survey, local: Riccati) -> tuple[Array, float]:
+    """Some ways out from the rest, which all end where q has its typical value; and that value."""
+    problem = survey.problem
+    rays = problem.domain.between(local.rest, problem.sample(np.random.default_rng(0), RAYS))
+    typical = float(np.median(sizes := ((rays @ local.p) * rays).sum(1)))
+    return rays * np.sqrt(typical / sizes)[:, None], typical
+
+
+def _trial(survey: Survey, local: Riccati, miss: float) -> tuple[Array, Array]:
+    """Try the HJB equation on ever larger ellipsoids.
+
+    Returns where it fails, and where the state may be, each with axes (levels, rays).
+    """
+    problem, domain, rays = survey.problem, survey.problem.domain, _rays(survey, local)[0]
     x = (local.rest + np.sqrt(LEVELS)[:, None, None] * rays).reshape(-1, domain.size)
-    inside, x = ~domain.beyond(x, by=0).reshape(len(LEVELS), -1), domain.confine(x)
-    q, by_x = prior.quadratic(domain, x)
+    outside, x = domain.beyond(x, by=0), domain.confine(x)
+    q, by_x = _prior(local).quadratic(domain, x)
     hessian = np.broadcast_to(-2 * local.p, (len(x), *local.p.shape)) if problem.diffusion else None
     u, rate = greedy(problem, x, Jet(survey.level - q, -by_x, hessian), 1e-9 * survey.h)
     misses = abs(local.rate - local.noise - problem.discount_rate * q - rate)
     wrong = misses > miss * (abs(local.rate - problem.r(x, u)) + local.noise)
-    fails = (wrong.reshape(inside.shape) & inside).sum(1) > inside.sum(1) / 2
-    return 0 if fails[0] else LEVELS[fails].min(initial=1e6 * LEVELS[-1])
+    return wrong.reshape(-1, RAYS), ~(outside | problem.is_taken(x)).reshape(-1, RAYS)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.utils.env_checker import check_env
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose
@@ -203,7 +203,7 @@ def test_a_move_that_clips_a_corner_meets_the_obstacle_there(thickness):
         assert_allclose(obstacle.entry(x, x + move, corners=True), expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("thickness", [0.5, 0.002])
+@pytest.mark.parametrize("thickness", [0.5, pytest.param(0.002, marks=pytest.mark.accept)])
 def test_going_round_an_obstacle_is_not_taken_for_pushing_through_it(thickness):
     goal = {"target": lambda x: np.hypot(x[:, 0] - 1.5, x[:, 1]) - 0.2, "discount_rate": 0}
     grid = GridDP(barrier(thickness, reward=lambda x, u: -np.ones(len(x)), **goal), 60).learn()
@@ -235,6 +235,7 @@ def test_a_rest_that_no_control_steadies_has_no_riccati_solution():
 
 
 @given(arrays(int, (3, 4), elements=st.integers(-1, 1), fill=st.nothing()))
+@example(np.array([[0, 0, 0, 1], [0, 0, 0, 1], [0, 0, -1, 0]]))  # nothing steers x[0] - x[1]
 def test_any_linear_problem_is_surveyed_or_refused_with_its_cause(matrix):
     try:
         local = Survey(linear(a := matrix[:, :3], b := matrix[:, 3:])).riccati

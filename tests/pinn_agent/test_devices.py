@@ -53,7 +53,7 @@ def test_no_step_of_a_walk_and_no_update_waits_for_the_device(tensors, problem):
     trainer = small(problem, tuning=Tuning(crowd=2, walkers=64)).learn(ROUND + 1)._trainer
     survey, network, x = trainer.survey, trainer.network, trainer.walkers
     assert isinstance(x, torch.Tensor)
-    assert len(x) == 128
+    assert len(x) == 256  # as many as a walk takes once the routes are found
     spread = arrays.like(x, trainer.lengths[None] / 100)
     pace = Pace(survey.h, 1, spread, 0.0, 0.0, Toll(10.0, 1.0, 0.01))
     rng = arrays.generator_for(x, np.random.default_rng(0))

@@ -6,9 +6,10 @@ import torch
 from hypothesis import given
 from numpy.testing import assert_allclose
 
-from ctrl_envs import Interval
+from ctrl_envs import Choices, Interval
 from ctrl_envs.analysis import Survey
 from ctrl_envs.control import Jet
+from experiments.problems.awkward import GAIN, slow_lq
 from experiments.problems.case import lqr
 from pinn_agent import HJBPINN, Settings, Tuning
 from pinn_agent.integral.regression import state_losses
@@ -16,7 +17,7 @@ from pinn_agent.integral.sampler import Sampler
 from pinn_agent.integral.targets import Targets, lambda_returns, targets_of
 from pinn_agent.integral.walkers import Pace, Paths, walk
 from pinn_agent.integral.walls import Toll
-from pinn_agent.networks import ValueNetwork
+from pinn_agent.networks import ValueNetwork, assured_cost
 from tests.pinn_agent.reference import PlainNetwork, derivatives
 from tests.pinn_agent.test_network import SURVEY, build, flat, seeds
 
@@ -70,6 +71,43 @@ def test_targets_keep_the_riccati_solution_and_draw_a_wrong_one_towards_it(error
     targets = targets_of(survey, network, paths, pace, Tuning())
     assert abs(targets.value[0] / case.value(x) - 1).mean() < most
     assert abs(targets.gradient[0] + 2 * x @ p).mean() < most * abs(2 * x @ p).mean()
+
+
+@pytest.mark.parametrize("finite", [False, True])
+def test_a_v_that_is_too_steep_beside_the_rest_does_not_confirm_itself(finite):
+    """Finite controls are left alone: they have to overshoot, and V must know what that costs."""
+    controls = Choices([-1, 0, 1]) if finite else Interval(-1, 1)
+    agent = HJBPINN(slow_lq(controls=[controls]).problem, seed=0, tuning=Tuning(late_prior=False))
+    network, survey, rng = agent._trainer.network, agent.survey, np.random.default_rng(0)
+    network.trained()[-1][0, 0, 0] += 1  # which lowers V everywhere but at the rest
+    x = rng.uniform(-1, 1, (64, 1)) * np.sqrt(network.prior.ceiling / network.prior.p / 1000)
+    pace = Pace(survey.h, 1, None, 0.0, 0.0, Toll(1.0, 1.0, 1.0), assured_cost(survey, Tuning()))
+    paths, _ = walk(survey, network.forward, x, np.vstack([x, x]), pace, Tuning(), rng)
+    targets = targets_of(survey, network, paths, pace, Tuning())
+    least = -2 * network.prior.quadratic(survey.problem.domain, x)[0]
+    assert (paths.gain.sum(0) < least).mean() > 0.9
+    assert (targets.value[0] >= least - 1e-12).all() != finite
+
+
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        {"controls": [Interval(-0.2, 0.2)]},
+        {"states": [Interval(-0.2, 2)]},
+        {"reward": lambda x, u: -(x**2) - u**2 - 9 * (abs(x - 0.2) < 0.05)},
+        {"obstacle": lambda x: abs(x[:, 0] - 0.2) - 0.05},
+    ],
+)
+def test_that_is_only_as_far_as_nothing_troubles_the_riccati_controller(trouble):
+    usual, troubled = (assured_cost(Survey(slow_lq(**a).problem), Tuning()) for a in ({}, trouble))
+    assert 0 < troubled < GAIN * 0.2**2 < usual
+
+
+@pytest.mark.parametrize("limit", [10, 20])
+def test_generous_limits_on_the_control_do_not_shorten_the_walkers_step(limit):
+    survey, usual = (Survey(slow_lq(controls=[Interval(-a, a)]).problem) for a in (limit, 5))
+    assert survey.gait == pytest.approx(usual.gait, rel=0.1)
+    assert survey.h == pytest.approx(usual.h * 5 / limit, rel=0.1)
 
 
 @given(seeds)
