@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # For the experiments: CLUSTER=tcp://host:port runs their jobs on Dask.
 RUNNER := $(if $(CLUSTER),--cluster "$(CLUSTER)")
 
-.PHONY: help demo test lint accept compare intervals grid figures accuracy field verdicts plans bench peers larger scaling
+.PHONY: help demo test lint accept compare intervals grid figures accuracy field verdicts ablation plans bench peers larger scaling
 
 help:  ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "%-10s %s\n", $$1, $$2}' Makefile
@@ -36,6 +36,9 @@ field: .venv/$(if $(CLUSTER),dev,base)  ## Both solvers on others' problems; ONL
 
 verdicts: .venv/$(if $(CLUSTER),dev,base)  ## Whether check() is right on those, at several stages of training
 	$(BIN)/python -m experiments.accuracy.field.verdicts $(if $(ONLY),--only $(ONLY)) $(RUNNER)
+
+ablation: .venv/$(if $(CLUSTER),dev,base)  ## The default method with and without each of its parts; it takes hours
+	$(BIN)/python -m experiments.accuracy.ablation $(RUNNER)
 
 plans: .venv/$(if $(CLUSTER),dev,base)  ## plan() beside IPOPT from cold guesses, and mpc() beside the optimum
 	$(BIN)/python -m experiments.speed.planning $(RUNNER)

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 
 from baselines import GridDP
+from experiments.accuracy import ablation
 from experiments.accuracy.field import verdicts
 from experiments.accuracy.field.__main__ import main, row
 from experiments.accuracy.field.jobs import real_runs
 from experiments.accuracy.field.references import remake
 from experiments.problems.field import FIELD, number
+from pinn_agent import Tuning
 from tests.support import lq, lq_gain
 
 QUICK = 3, 12, 13, 17
@@ -44,6 +46,20 @@ def test_false_verdicts_are_counted():
     rows = [[1, 0.06, 0], [0, 0.06, 0], [0, 0.005, -0.005], [0, 0.005, -0.02], [1, 0.02, 0]]
     found = verdicts.row("9 reactor", "ours", [rows])
     assert [*found.values()][2:] == ["5", "2", "2", "1", "1", "1", "6.0%", "2.0%"]
+
+
+def test_an_ablation_counts_only_clear_differences():
+    def pair(name, *misses):
+        return [{"name": name, "miss": m, "converged": m < 0.03, "seconds": 1 + m} for m in misses]
+
+    pairs = [pair("9 reactor", 0.01, 0.05), pair("9 reactor", 1e-4, 0.002), pair("ring", 1, 0.01)]
+    found = ablation.row("part", [*pairs, pair("ring", 1e-4, 0.001)])
+    assert [*found.values()][1:] == ["4", "2", "1", "9 reactor", "1.00%, 5.00%", "3, 3", "1.23"]
+
+
+@pytest.mark.parametrize("part", ablation.PARTS)
+def test_each_ablation_changes_the_method(part):
+    assert Tuning(**ablation.PARTS[part].without) != Tuning()
 
 
 @pytest.mark.accept
