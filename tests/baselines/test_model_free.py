@@ -15,13 +15,14 @@ from tests.support import line
 PENDULUM = "Pendulum-CT-v0"
 
 
-@pytest.mark.parametrize("cls", [PPOAgent, A2CAgent])
+@pytest.mark.parametrize("cls", [PPOAgent, pytest.param(A2CAgent, marks=pytest.mark.accept)])
 def test_the_cartpole_is_solved_and_training_stops_there(cls, seed):
     agent = cls("CartPole-CT-v0", seed=seed).learn()
     assert evaluate(agent, "CartPole-CT-v0", 20).score == 5000
     assert agent.num_timesteps < 2e6
 
 
+@pytest.mark.accept
 def test_continuous_controls_and_values_are_in_the_problems_units(seed):
     problem = line(
         "saturate", reward=lambda x, u: 50 - (u[:, 0] - 12) ** 2, controls=[Interval(10, 20)]

@@ -239,6 +239,10 @@ def test_at_a_fixed_viscosity_it_is_that_problem_that_is_judged():
         controller = greedy_on(problem, lambda x, c=added: -lq_gain() * (x[:, 0] ** 2 + c))
         controller.viscosity = 0.02
         assert controller.check().ok == ok
+
+
+@pytest.mark.accept
+def test_so_an_agent_that_was_trained_at_one_converges():
     agent = HJBPINN(CASES["two_exits"]().problem, epsilon=0.1, seed=0).learn()
     assert agent.converged
     assert "ε is fixed at 0.1" in str(agent.check())

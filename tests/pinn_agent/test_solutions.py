@@ -35,7 +35,16 @@ def assert_within_limits(case, name, agent):
 
 
 # `make accuracy` runs every known case.
-@pytest.mark.parametrize("name", ["two_exits", "binding_wall", "ring", "scalar_lqr", "noisy_exit"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "two_exits",
+        "binding_wall",
+        pytest.param("noisy_exit", marks=SLOW),
+        pytest.param("ring", marks=SLOW),
+        pytest.param("scalar_lqr", marks=SLOW),
+    ],
+)
 def test_known_solutions_are_learned(name, seed):
     assert_within_limits(case := CASES[name](), name, solved(case, seed))
 
@@ -49,6 +58,7 @@ def test_where_v_is_a_quadratic_the_prior_gives_it_in_one_round(name):
     assert_within_limits(case, name, agent)
 
 
+@SLOW
 def test_scalar_lq_finds_the_stable_root(seed):
     agent = solved(slow_lq(), seed)
     assert agent.value([1, 2, 3]) == pytest.approx(-GAIN * np.array([1, 4, 4]), rel=0.01)
@@ -58,7 +68,8 @@ def test_scalar_lq_finds_the_stable_root(seed):
 @pytest.mark.parametrize(
     ("solver", "size"),
     [
-        (scaling.DEFAULT, 10),
+        (scaling.DEFAULT, 4),
+        pytest.param(scaling.DEFAULT, 10, marks=SLOW),
         pytest.param(scaling.DEFAULT, 50, marks=SLOW),
         pytest.param(scaling.UNAIDED, 2, marks=SLOW),
     ],
@@ -73,6 +84,7 @@ def test_the_grid_is_refused_on_a_long_chain():
     assert "GB" in scaling.solve(scaling.GRID, 20)["refusal"]
 
 
+@SLOW
 def test_the_network_alone_finds_the_constant_that_noise_adds(seed):
     case = noisy_lqr(1)
     assert case.error(solved(case, seed).value) < 0.01
@@ -147,6 +159,12 @@ def test_states_that_cannot_stay_inside_are_reported(seed):
 
 
 @SLOW
+def test_such_states_do_not_spoil_v_beside_the_prior(seed, unchecked):
+    case = CASES["weak_control"]()
+    assert case.error(HJBPINN(case.problem, seed=seed).learn().value) < 0.01
+
+
+@SLOW
 def test_a_narrow_well_is_found(seed):
     assert solved(CASES["narrow_well"](), seed).value([1.05]) == pytest.approx(-0.7869, rel=0.01)
 
@@ -171,6 +189,7 @@ def test_the_rocket_car_is_nearly_as_quick_as_it_can_be(seed, unchecked):
     assert_nearly_quickest(HJBPINN("RocketCar-CT-v0", seed=seed).learn())
 
 
+@SLOW
 def test_so_it_is_on_a_grid():
     assert_nearly_quickest(GridDP("RocketCar-CT-v0").learn())
 
