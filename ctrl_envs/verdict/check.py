@@ -23,7 +23,6 @@ STARTS, MAX_STARTS = 64, 10_000
 FEW_STARTS, SLOW_STARTS = 16, 4  # where each run costs more, and for `mpc`
 PROVEN = 0.5  # of the tolerance: a bound on the loss that leaves nothing to search for
 PROVEN_STARTS = 8
-PLANS, MORE_PLANS = 2, 8  # from the problem's own starts, and from a caller's
 
 
 def check(
@@ -85,7 +84,8 @@ def _gather(policy: Policy, starts: Array | None, dt: float, tolerance: float) -
     far = coarse_step(survey, dt) > survey.longest_hold
     costly = far or policy.problem.diffusion or policy.viscosity
     evidence = runs(SLOW_STARTS if not policy.greedy else FEW_STARTS if costly else STARTS, True)
-    evidence.plan_from_suspects(PLANS if starts is None else MORE_PLANS, starts is not None)
+    if not evidence.noisy:
+        evidence.plan_from_suspects(thorough=starts is not None)
     return evidence
 
 

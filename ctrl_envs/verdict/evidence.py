@@ -24,6 +24,8 @@ BLOCK = 96  # starts at a time, which bounds memory
 REPEATS, MOST_RUNS = 8, 768  # with noise: the fewest runs from a start, and the most from a block
 LUCK = 2  # standard errors that are allowed for
 SLIGHT = 1 / 6  # of the tolerance: a lead that is not worth following up
+PLANS, MORE_PLANS = 3, 8  # from the problem's own starts, and from a caller's
+BLIND = 1 / 3  # of the tolerance: a plan's gain on the rivals that calls for more plans
 NUDGES, NUDGE = 8, 0.03  # of a start, and their size in half-widths
 
 
@@ -99,19 +101,34 @@ class Evidence:
         """In V, as shares of the same, or of what is usually at stake if that is more."""
         return (abs(self.values - truth) - luck).clip(min=0) / self.scale
 
-    def plan_from_suspects(self, count: int, thorough: bool) -> None:
-        """Where there is most sign of a loss. Unless `thorough`, one clear loss is enough."""
-        signs = self.losses + self.errors(self.own.returns)
+    def plan_from_suspects(self, thorough: bool) -> None:
+        """Where there is most sign of a loss. Unless `thorough`, one clear loss is enough.
+
+        A run that falls short of V is a sign, and one that beats V is not. The lowest return is
+        another, since routes part in V's troughs. A plan that gains on every rival calls for more
+        plans, since rivals may be blind to its route from other starts too.
+        """
+        signs = self.losses + (self.values - self.own.returns) / self.scale
         signs += bool(self.plant.target) & ~self.own.arrived
         safe, doomed = np.flatnonzero(~self.doomed), np.flatnonzero(self.doomed)
-        suspects = [*safe[np.argsort(-signs[safe], kind="stable")[:count]]]
-        # A plan may save a start that seems doomed, and the mildest is the likeliest.
-        suspects += [*doomed[self.best.penalties[doomed].argsort()[: max(count - len(safe), 1)]]]
-        for i in map(int, [] if self.noisy else suspects):
-            scouts = scout(self.policy.sketch(), self.x[i], self.dt)
-            self._enter(i, improve(self.policy, scouts, self.dt, self.limit))
-            if not thorough and not self.doomed[i] and self.losses[i] > self.tolerance:
+        orders = [safe[np.argsort(key[safe], kind="stable")] for key in (-signs, self.own.returns)]
+        count = MORE_PLANS if thorough else PLANS
+        for k, i in enumerate(dict.fromkeys(np.column_stack(orders).ravel())):
+            if k == count:
+                break
+            if self._plan_from(i) > BLIND * self.tolerance:
+                count = MORE_PLANS
+            if not thorough and self.losses[i] > self.tolerance:
                 return
+        # A plan may save a start that seems doomed, and the mildest is the likeliest.
+        for i in doomed[self.best.penalties[doomed].argsort()[: max(count - len(safe), 1)]]:
+            self._plan_from(i)
+
+    def _plan_from(self, i: int) -> float:
+        """Returns what it adds to the loss."""
+        scouts, before = scout(self.policy.sketch(), self.x[i], self.dt), self.losses[i]
+        self._enter(int(i), improve(self.policy, scouts, self.dt, self.limit))
+        return self.losses[i] - before
 
     def near_doom(self, rows: Array) -> Array:
         """Those of these starts from which a nudge leaves even a careful controller no escape."""
