@@ -51,7 +51,8 @@ class Transcription:
         box = np.where(domain.open | domain.periodic, [[-np.inf], [np.inf]], [[-1], [1]])
         self.time = problem.horizon or hint.time
         times: Any = [[0], [3 * self.time]] if problem.target else [[self.time]] * 2
-        controls = np.tile([[0], [1]], m * count)
+        headings = False if hint.mixture else problem.control_set.periodic  # type: ignore[union-attr]
+        controls = np.tile(np.where(headings, [[-np.inf], [np.inf]], [[0] * m, [1] * m]), count)
         self._bounds = np.hstack([np.tile(box[:, : self.n], count + 1), controls, times])
 
     def solve(self, z: Array, u: Array, time: float) -> tuple[float, Array, Array, float]:

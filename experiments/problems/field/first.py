@@ -1,13 +1,13 @@
-"""Public benchmarks and everyday jobs, stated as a new user would state them.
+"""The cases on which the defaults were developed.
 
 They come from the examples and trackers of OptimalControl.jl (1), InfiniteOpt.jl (2), dymos (3),
 python-control (4), GEKKO (13, 15), opty (14) and EconPDEs.jl (17), and from textbooks. The boxes
-and the penalties are ours. `experiments.accuracy.field.references` remakes each optimum.
+and the penalties are ours.
 """
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,44 +15,15 @@ from ctrl_envs import Angle, Choices, Interval, Problem
 from ctrl_envs.common import Array
 from ctrl_envs.systems import Pendulum
 
-Start = tuple[float, ...]  # without the time
-
-
-class FieldCase(NamedTuple):
-    problem: Problem
-    best: dict[Start, float]  # in `value`'s terms, for a control that may change at any time
-
-    @property
-    def starts(self) -> Array:
-        x = np.array([*self.best], float)
-        return np.pad(x, [(0, 0), (0, self.problem.domain.size - x.shape[1])])
-
-    def excess(self, found: Any) -> Array:
-        """How much worse than the best each start's figure is, as a share of it. NaN if it is 0."""
-        best = np.array([*self.best.values()])
-        return self.problem.sign * (best - found) / np.where(best, abs(best), np.nan)
-
-
-def _from(start: Start, best: float, **parts: Any) -> FieldCase:
-    """With one start, and no discount."""
-    problem = Problem(start=[(x, x) for x in start], discount_rate=0, **parts)
-    return FieldCase(problem, {start: best})
-
-
-def _columns(*columns: Array) -> Array:
-    return np.stack(columns, 1)
-
-
-def _time(x: Array, u: Array) -> Array:
-    return np.ones(len(x))
+from .case import FieldCase, Start, columns, elapsed, from_one_start
 
 
 def bryson_denham() -> FieldCase:
     """A mass must turn back short of a wall, which the best path rides."""
-    return _from(
+    return from_one_start(
         (0, 1),
         3.8602,
-        dynamics=lambda x, u: _columns(x[:, 1], u[:, 0]),
+        dynamics=lambda x, u: columns(x[:, 1], u[:, 0]),
         cost=lambda x, u: u[:, 0] ** 2 / 2,
         final_reward=lambda x: -500 * (x[:, 0] ** 2 + (x[:, 1] + 1) ** 2),
         states=[Interval(-0.1, 1 / 9, ("open", "wall")), Interval(-1.2, 1.2, "open")],
@@ -63,10 +34,10 @@ def bryson_denham() -> FieldCase:
 
 def cubed_force() -> FieldCase:
     """A small force costs more than a large one for part of the time, so the best one switches."""
-    return _from(
+    return from_one_start(
         (1, 0),
         1.5902,
-        dynamics=lambda x, u: _columns(x[:, 1], u[:, 0] ** 3),
+        dynamics=lambda x, u: columns(x[:, 1], u[:, 0] ** 3),
         cost=lambda x, u: x[:, 0] ** 2 + x[:, 1] ** 2 + u[:, 0] ** 2,
         states=[Interval(-1.5, 1.5, "open")] * 2,
         controls=[Interval(-2, 2)],
@@ -76,7 +47,7 @@ def cubed_force() -> FieldCase:
 
 def long_horizon(horizon: float) -> FieldCase:
     """All that matters happens in the first and the last few units of time."""
-    return _from(
+    return from_one_start(
         (1.5,),
         1.6446,
         dynamics=lambda x, u: u - x[:, :1],
@@ -94,9 +65,9 @@ def lane_change() -> FieldCase:
     def dynamics(x: Array, u: Array) -> Array:
         heading, (speed, steering) = x[:, 2], u.T
         turn = speed / 3 * np.tan(steering)
-        return _columns(speed * np.cos(heading), speed * np.sin(heading), turn)
+        return columns(speed * np.cos(heading), speed * np.sin(heading), turn)
 
-    return _from(
+    return from_one_start(
         (0, -2, 0),
         0.002714,
         dynamics=dynamics,
@@ -113,7 +84,7 @@ def epidemic(start: Start | None = None) -> FieldCase:
 
     def dynamics(x: Array, u: Array) -> Array:
         infections = 0.25 * (1 - u[:, 0]) * x[:, 0] * x[:, 1]
-        return _columns(-infections, infections - 0.1 * x[:, 1])
+        return columns(-infections, infections - 0.1 * x[:, 1])
 
     problem = Problem(
         dynamics=dynamics,
@@ -150,7 +121,7 @@ def furuta() -> FieldCase:
         inertia, coupling = jr + jp * s**2, k * c
         determinant = inertia * jp - coupling**2
         accelerations = jp * on_arm + coupling * on_rod, coupling * on_arm + inertia * on_rod
-        return _columns(turn, swing, *(a / determinant for a in accelerations))
+        return columns(turn, swing, *(a / determinant for a in accelerations))
 
     def cost(x: Array, u: Array) -> Array:
         theta, alpha, turn, swing = x.T
@@ -179,7 +150,7 @@ def reactor(set_points: bool = False) -> FieldCase:
         concentration, temperature, *fixed = x.T
         reaction, cooling = rate(temperature) * concentration, 2.09205 * (u[:, 0] - temperature)
         heating = 350 - temperature + 209.205 * reaction + cooling
-        return _columns(1 - concentration - reaction, heating, *(0 * s for s in fixed))
+        return columns(1 - concentration - reaction, heating, *(0 * s for s in fixed))
 
     def cost(x: Array, u: Array) -> Array:
         wanted = x[:, 2] if set_points else 350
@@ -203,10 +174,10 @@ def reactor(set_points: bool = False) -> FieldCase:
 def parking() -> FieldCase:
     """Drive a unicycle round a pillar, into a pose, in the least time."""
     problem = Problem(
-        dynamics=lambda x, u: _columns(
+        dynamics=lambda x, u: columns(
             u[:, 0] * np.cos(x[:, 2]), u[:, 0] * np.sin(x[:, 2]), u[:, 1]
         ),
-        cost=_time,
+        cost=elapsed,
         states=[Interval(-2.5, 2.5), Interval(-2, 2), Angle()],
         controls=[Interval(-1, 1), Interval(-1.5, 1.5)],
         obstacle=lambda x: x[:, 0] ** 2 + x[:, 1] ** 2 - 0.6**2,
@@ -233,11 +204,11 @@ def two_ends() -> FieldCase:
 
 def jennings() -> FieldCase:
     """Turn and drive to the origin, in the least time."""
-    return _from(
+    return from_one_start(
         (np.pi / 2, 4, 0),
         4.2212,
-        dynamics=lambda x, u: _columns(u[:, 0], np.cos(x[:, 0]), np.sin(x[:, 0])),
-        cost=_time,
+        dynamics=lambda x, u: columns(u[:, 0], np.cos(x[:, 0]), np.sin(x[:, 0])),
+        cost=elapsed,
         states=[Angle(), Interval(-2, 5), Interval(-2, 2)],
         controls=[Interval(-2, 2)],
         target=lambda x: x[:, 1] ** 2 + x[:, 2] ** 2 - 0.1**2,
@@ -249,13 +220,13 @@ def brachistochrone() -> FieldCase:
 
     def dynamics(x: Array, u: Array) -> Array:
         speed, sin, cos = x[:, 2], np.sin(u[:, 0]), np.cos(u[:, 0])
-        return _columns(speed * sin, -speed * cos, 9.81 * cos)
+        return columns(speed * sin, -speed * cos, 9.81 * cos)
 
-    return _from(
+    return from_one_start(
         (0, 10, 0),
         1.7912,
         dynamics=dynamics,
-        cost=_time,
+        cost=elapsed,
         states=[Interval(0, 11), Interval(3, 10), Interval(0, 12)],
         controls=[Interval(0, np.pi)],
         target=lambda x: (x[:, 0] - 10) ** 2 + (x[:, 1] - 5) ** 2 - 0.1**2,
@@ -267,9 +238,9 @@ def batch_reactor() -> FieldCase:
 
     def dynamics(x: Array, u: Array) -> Array:
         made = 4000 * np.exp(-2500 / u[:, 0]) * x[:, 0] ** 2
-        return _columns(-made, made - 620_000 * np.exp(-5000 / u[:, 0]) * x[:, 1])
+        return columns(-made, made - 620_000 * np.exp(-5000 / u[:, 0]) * x[:, 1])
 
-    return _from(
+    return from_one_start(
         (1, 0),
         0.610802,
         dynamics=dynamics,
@@ -286,9 +257,9 @@ def battery() -> FieldCase:
 
     def dynamics(x: Array, u: Array) -> Array:
         _, price, hour = x.T
-        return _columns(u[:, 0], 0.3 * (50 - 20 * np.sin(2 * np.pi * hour / 24) - price))
+        return columns(u[:, 0], 0.3 * (50 - 20 * np.sin(2 * np.pi * hour / 24) - price))
 
-    return _from(
+    return from_one_start(
         (0, 50),
         130.46,
         dynamics=dynamics,
@@ -314,7 +285,7 @@ def default() -> FieldCase:
     return FieldCase(problem, {(0.04,): 0.3605, (0.2,): 8.029})
 
 
-FIELD: dict[str, Callable[[], FieldCase]] = {
+FIRST: dict[str, Callable[[], FieldCase]] = {
     "1 Bryson–Denham": bryson_denham,
     "2 cubed force": cubed_force,
     **{f"3 horizon of {t}": partial(long_horizon, t) for t in (10, 100, 1000)},
@@ -334,8 +305,3 @@ FIELD: dict[str, Callable[[], FieldCase]] = {
     "16 battery": battery,
     "17 default": default,
 }
-
-
-def number(name: str) -> int:
-    """The one that a case shares with its variants."""
-    return int(name.split()[0])
