@@ -29,7 +29,7 @@ from ctrl_envs.verdict import Advice
 from .arrays import warm_blas
 from .devices import checked_device, faster_device
 from .integral import IntegralTrainer
-from .migration import agent_from_1, renamed
+from .migration import agent_from_1, renamed, with_clock
 from .networks import ValueNetwork, Weights
 from .pointwise import CollocationTrainer
 from .settings import choose_settings, from_json
@@ -313,7 +313,7 @@ class HJBPINN(GreedyController, BaseAlgorithm):
             weights = {name: torch.as_tensor(v).numpy(force=True) for name, v in given.items()}
         else:
             weights = read_agent(load_path_or_dict, KIND, self.problem)[0]["policy"]
-        weights = renamed(weights)
+        weights = with_clock(renamed(weights), self.survey, self.policy)
         # A whole network goes with its own prior, or its lack of one.
         if not exact_match and self.policy.state_dict().keys() - weights.keys():
             weights = self.policy.weights() | weights
@@ -380,7 +380,7 @@ class HJBPINN(GreedyController, BaseAlgorithm):
             keywords = from_json(saved["arguments"], arguments)
         agent = cls(env, device=device, **keywords)
         with intact(path):
-            agent._restore(saved)
+            agent._restore(with_clock(saved, agent.survey, agent.policy))
         agent.set_random_seed(arguments.get("seed"))
         return agent
 

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from baselines import GridDP, PPOAgent
 from ctrl_envs import Interval
+from ctrl_envs.analysis import Survey
 from ctrl_envs.problem import domain, problem
 from pinn_agent import HJBPINN
 from tests.pinn_agent.test_saving import rewrite
@@ -81,3 +82,18 @@ def test_the_policy_needs_nothing_of_the_trainers_state(tmp_path):
     bare, x = HJBPINN.load(path, agent.problem), [[0.3, -0.4], [-0.9, 0.2]]
     assert_array_equal(bare.control(x), agent.control(x))
     assert_allclose(bare.learn(1).value(x), agent.value(x), rtol=0.2)
+
+
+@pytest.mark.parametrize("width", [3, 4, 8])  # at the first two, the stacks of layers regroup
+@pytest.mark.parametrize("speed", [1, 300])  # a fast coordinate had a fainter input
+def test_a_network_with_a_linear_clock_keeps_its_v(width, speed, monkeypatch, tmp_path):
+    timed = PROBLEMS["horizon"]().replace(dynamics=lambda x, u: speed * (u - x[:, :1]))
+    with monkeypatch.context() as then:
+        then.setattr(Survey, "clock", None)
+        (old := HJBPINN(timed, seed=0, width=width).learn(3)).save(path := tmp_path / "a.zip")
+    loaded, given = HJBPINN.load(path, timed), HJBPINN(timed, width=width)
+    given.set_parameters(path)
+    x = timed.sample(np.random.default_rng(0), 20)
+    for agent in (loaded, given):
+        assert_allclose(agent.value(x), old.value(x), rtol=1e-5, atol=1e-6)
+        assert np.isfinite(agent.learn(2).value(x)).all()

@@ -115,9 +115,8 @@ class ValueNetwork(nn.Module):
             raise ValueError(f"the weights have shapes {given}, but this network's are {ours}")
         if [p.tobytes() for p in prior] != [p.tobytes() for p in self.prior or ()]:
             self.prior = Prior(*prior) if prior else None
-        if clock != list(self.ansatz.features.clock or ()):
-            features = self._features(Clock(*clock) if clock else None)
-            self.ansatz = replace(self.ansatz, features=features)
+        if clock and clock != list(self.ansatz.features.clock or ()):
+            self.ansatz = replace(self.ansatz, features=self._features(Clock(*clock)))
         self.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
 
     def with_weights(self, weights: Weights) -> ValueNetwork:

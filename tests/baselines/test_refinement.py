@@ -11,7 +11,8 @@ from baselines.grid import refinement
 from baselines.grid.evaluation import correction
 from ctrl_envs import Interval
 from ctrl_envs.scoring import steer
-from experiments.problems import CASES, field
+from experiments.problems import CASES
+from experiments.problems.field import FIELD, first
 from tests.support import line
 
 PENDULUM = "Pendulum-CT-v0"
@@ -24,7 +25,7 @@ LONG += ["14 brachistochrone"]
     "name", [*QUICK, *(pytest.param(n, marks=pytest.mark.accept) for n in LONG)]
 )
 def test_a_run_is_near_the_best(name):
-    case = field.FIELD[name]()
+    case = FIELD[name]()
     agent = GridDP(case.problem).learn()
     runs = case.problem.sign * steer(agent, case.starts, case.problem.dt, 5000).returns
     assert agent.finished
@@ -33,12 +34,12 @@ def test_a_run_is_near_the_best(name):
 
 @pytest.mark.parametrize("name", ["16 battery", "17 default"])
 def test_v_is_near_the_best_with_noise(name):
-    case = field.FIELD[name]()
+    case = FIELD[name]()
     assert abs(case.excess(GridDP(case.problem).learn().value(case.starts))).max() < 0.02
 
 
 def test_a_long_wait_takes_no_nodes_and_earns_its_rate(tmp_path, monkeypatch):
-    problem = field.long_horizon(1000).problem
+    problem = first.long_horizon(1000).problem
     problem = problem.replace(cost=lambda x, u: 1 + (x[:, 0] ** 2 + u[:, 0] ** 2) / 2)
     GridDP(problem, (81, 201)).learn().save(tmp_path / "grid")
     monkeypatch.setattr("ctrl_envs.analysis.survey.SETTLING", 20)  # the file keeps its own wait
@@ -71,7 +72,7 @@ def test_nodes_go_to_the_axis_that_needs_them():
 
 
 @pytest.mark.parametrize(
-    ("env", "most"), [(field.reactor().problem, 20_000), ("Acrobot-CT-v0", 60_000)]
+    ("env", "most"), [(first.reactor().problem, 20_000), ("Acrobot-CT-v0", 60_000)]
 )
 def test_it_stops_at_the_budget_and_owns_up_to_the_error(env, most, monkeypatch):
     monkeypatch.setattr(refinement, "MAX_NODES", most)

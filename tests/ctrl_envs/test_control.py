@@ -13,8 +13,9 @@ from ctrl_envs.analysis import Survey
 from ctrl_envs.control import unconstrained
 from ctrl_envs.problem import Domain
 from ctrl_envs.problem.controls import control_set
-from experiments.problems import CASES, field, textbook
+from experiments.problems import CASES, textbook
 from experiments.problems.case import lqr
+from experiments.problems.field import first
 from experiments.problems.textbook import two_exits
 from tests.support import Constant, line, maximise, run_episode
 
@@ -181,7 +182,7 @@ def test_a_singular_arc_is_held_with_an_interior_control(dt):
 @pytest.mark.parametrize("dt", [0.25, 0.5])
 def test_a_wall_is_ridden_without_a_push_though_the_flow_curves(dt):
     """With V = 0 the epidemic runs free, until the control must hold it at capacity."""
-    problem = field.epidemic().problem.replace(dt=dt)
+    problem = first.epidemic().problem.replace(dt=dt)
     agent, env = greedy_on(problem, lambda x: 0 * x[:, 0]), ControlEnv(problem)
     x, infected, pushed = env.reset(options={"state": [0.99, 0.001]})[0], [], 0
     for _ in range(round(100 / dt)):
@@ -195,7 +196,7 @@ def test_a_running_clock_does_not_hide_a_stall_on_a_kink():
     def rounded(x):
         return -((np.hypot(x[:, 0], 0.02) - 1) ** 2) / (3 - 2 * x[:, 1])
 
-    assert abs(greedy_on(field.two_ends().problem, rounded).simulate([0, 0]).x[-1, 0]) > 0.65
+    assert abs(greedy_on(first.two_ends().problem, rounded).simulate([0, 0]).x[-1, 0]) > 0.65
 
 
 @given(st.floats(-1, 2), st.floats(-9, 9))
