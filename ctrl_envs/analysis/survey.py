@@ -12,9 +12,9 @@ from ctrl_envs.common import Array
 from ctrl_envs.problem import (
     CROSSINGS,
     MAX_PACE,
+    MILD,
     Domain,
     FiniteControls,
-    Form,
     Problem,
     Softened,
     linearise,
@@ -108,6 +108,8 @@ class Survey:
         self.h, self._paces = STRIDE / self.speed, slopes.mean(0) + 1e-300
         if scales.stiff:  # the softened modes set the step, but not the speed
             self.speed, self.h = scales.speed, SOFTENING / scales.speed / 2
+            if scales.pace < MILD * scales.speed:
+                self.h = min(self.h, STRIDE / scales.pace)
         longest = self.h if scales.stiff else TURN / self._fastest_rate()
         self.h = self.gait = self.stride = min(self.h, longest)
         if self.riccati and self.riccati.fastest:
@@ -234,16 +236,16 @@ class Survey:
     def births(self, rng: np.random.Generator, count: int) -> Array:
         """States that matter: at the start, near a peak, or anywhere."""
         problem, which = self.problem, rng.random((count, 1))
-        near = problem.domain.confine(self.near_peaks(rng, count))
+        near = problem.domain.confine(self.around(self.peaks, rng, count))
         usable = (which < FROM_START + FROM_PEAKS) & ~problem.is_taken(near)[:, None]
         x = self.dispersed(rng, np.where(usable, near, problem.sample(rng, count)))
         return np.asfortranarray(np.where(which < FROM_START, self.starts(rng, count), x))
 
-    def near_peaks(self, rng: np.random.Generator, count: int) -> Array:
+    def around(self, centres: Array, rng: np.random.Generator, count: int) -> Array:
         """At every scale of distance. They may lie outside the box, or in a set."""
         domain, radius = self.problem.domain, 10 ** rng.uniform(-2, -0.3, (count, 1))
         offsets = radius * domain.half * rng.uniform(-1, 1, (count, domain.size))
-        return rng.choice(self.peaks, count) + offsets
+        return rng.choice(centres, count) + offsets
 
     def dispersed(self, rng: np.random.Generator, x: Array) -> Array:
         """With noise, V all over the padded box bears on V here, so some states are moved there."""
@@ -255,8 +257,10 @@ class Survey:
     def _adopt(self, plant: Problem) -> None:
         self.plant, self.problem, scales = plant, plant, plant.scales
         if scales.stiff:
-            slowed = Softened(plant.f, plant.domain, SOFTENING / scales.speed)
-            self.problem = plant.variant(dynamics=slowed, stiff=False, form=Form(scales.form.kind))
+            controls = plant.control_set
+            about = (controls.low + controls.high) / 2 if scales.form.closed else None
+            slowed = Softened(plant.f, plant.domain, SOFTENING / scales.speed, about)
+            self.problem = plant.variant(dynamics=slowed, stiff=False)
 
     def _typical(self, slopes: Array) -> float:
         """The speed that stands for these sizes of f, (B, n)."""

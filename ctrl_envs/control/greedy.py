@@ -66,7 +66,11 @@ def _near_edges(problem: Problem, x: Array, u: Array, p: Array, h: Array) -> tup
     reaches = [*reach.T[axis]]
     for region in problem.regions:
         gap, normal = region.distance(domain.confine(ahead))
-        gaps, normals = [*gaps, gap], [*normals, -normal]
+        if region is problem.obstacle:
+            # A move can cut a convex one and end outside it, so it keeps to this side of a tangent.
+            beyond, normal = normal, region.distance(x)[1]
+            gap = gap - np.maximum(((beyond - normal) * move / half).sum(1), 0) / 2
+        gaps, normals = [*gaps, gap], [*normals, -normal * region.across]
         reaches.append((abs(normal) * reach).sum(1))
     levels = np.stack(gaps)
     crossed = (levels < 0).any(0)

@@ -68,8 +68,11 @@ def with_edges(
     if stalling:
         scores = scores - stalling.penalty(problem, f, scores - problem.discount_rate * v)
     if problem.horizon:  # it comes whatever the control, so it is no edge to steer by
-        now = x[:, -1].clip(1e-9 * problem.horizon, (1 - 1e-6) * problem.horizon)
-        x, move = np.column_stack([x[:, :-1], now]), np.column_stack([move[:, :-1], 0 * now])
+        now, then = (
+            (x[:, -1] + wait).clip(1e-9 * problem.horizon, (1 - 1e-6) * problem.horizon)
+            for wait in (0, move[:, -1])
+        )
+        x, move = np.column_stack([x[:, :-1], now]), np.column_stack([move[:, :-1], then - now])
     if problem.scales.steers_noise:
         scores = scores - _hazard(problem, x, u, x + move, h) / h
     # An ending swaps V for the payout, and an edge that holds takes back part of the move.

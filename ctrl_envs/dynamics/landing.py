@@ -125,7 +125,8 @@ def _deflect(obstacle: Region, x: Array, free: Array, y: Array, bridge: Bridge |
     if bridge:  # which is reflected by as much again as it strays beyond the straight line
         gap = _from_region(obstacle, x, slid, bridge, -1)
         more = np.maximum(-gap._replace(after=gap.after - depth).least - depth, 0)
-        slid = domain.confine(slid + more[:, None] * obstacle.distance(slid)[1] * domain.half)
+        outward = obstacle.distance(slid)[1] * obstacle.across * domain.half
+        slid = domain.confine(slid + more[:, None] * outward)
         depth = depth + more
     return where_needed(obstacle(slid) < 0, obstacle.project, slid, otherwise=slid), depth
 
@@ -136,5 +137,5 @@ def _slide(obstacle: Region, x: Array, move: Array, entry: Array) -> Array:
     met = domain.confine(x + entry[:, None] * move)
     # The rest of the move loses its inward part, so that it cannot come out on the far side.
     rest, normal = (1 - entry[:, None]) * move / domain.half, obstacle.distance(met)[1]
-    rest = rest - np.minimum((rest * normal).sum(1, keepdims=True), 0) * normal
+    rest = rest - np.minimum((rest * normal).sum(1, keepdims=True), 0) * normal * obstacle.across
     return domain.confine(met + rest * domain.half)

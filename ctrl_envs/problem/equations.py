@@ -69,8 +69,9 @@ class Equations:
             raise ValueError("with a horizon, x[:, -1] is the time: its row of diffusion must be 0")
         self.tried_on(self.domain, u)
         self.domain = self._padded(u) if box is None else self.tried_on(Domain(self.states, box), u)
-        levels = (take(name, NUMBER, x) for name in ("target", "obstacle"))
-        self.target, self.obstacle = (level and Region(level, self.domain) for level in levels)
+        target, obstacle = (take(name, NUMBER, x) for name in ("target", "obstacle"))
+        self.target = target and Region(target, self.domain)
+        self.obstacle = obstacle and Region(obstacle, self.domain, timed=bool(self.horizon))
         self.regions = [region for region in (self.target, self.obstacle) if region]
         self.can_end = bool(self.domain.endings.any() or self.target)
         exits = self.target or self.domain.endings.sum() > bool(self.horizon)

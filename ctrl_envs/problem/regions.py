@@ -21,16 +21,18 @@ class Region:
         surface: Some states on the set's boundary.
         stride: The longest move to expect, in half-widths of the box.
         thickness: Of its thinnest part but for corners, likewise.
+        across: 1 for each coordinate in which a state can be pushed out, which time is not.
     """
 
-    def __init__(self, level: Snapshot, domain: Domain) -> None:
+    def __init__(self, level: Snapshot, domain: Domain, timed: bool = False) -> None:
         self.level, self.domain, self.stride = level, domain, 0.06
+        self.across = 1.0 * (np.arange(domain.size) < domain.size - timed)
         self._nudge = NUDGE / 1000 if level.program else NUDGE  # which is in float64
         x = domain.sample(np.random.default_rng(0), PROBES)
         if (self(x) < 0).all():
             raise ValueError(f"{level.name} is negative all over the box, not only inside a set")
         x = self.project(x, steps=40)
-        outward = self.distance(x)[1] * domain.half
+        outward = self.distance(x)[1] * self.across * domain.half
         inside = np.array([self(domain.confine(x - depth * outward)) < 0 for depth in DEPTHS])
         outside = self(domain.confine(x + 3 * NUDGE * outward)) > 0
         near = outside & inside[DEPTHS < 4 * NUDGE].any(0)
@@ -47,17 +49,21 @@ class Region:
         return self.level(x)[:, 0] if len(x) else np.zeros(0)
 
     def distance(self, x: Array) -> tuple[Array, Array]:
-        """How far outside each state is, up to 9 half-widths, and the unit vector out, (B, n)."""
+        """How far outside each state is, up to 9 half-widths, and the gradient of that, (B, n).
+
+        It is a unit vector, but for a part by the time if the set moves.
+        """
         slopes = self.domain.derivatives(self.level, x, size=self._nudge, central=True)
         gradient = slopes[..., 0] * self.domain.half
-        slope = np.maximum(np.linalg.norm(gradient, axis=1), 1e-300)
+        squares = gradient**2 @ np.maximum(self.across, 1e-6)  # the set may appear all at once
+        slope = np.maximum(np.sqrt(squares), 1e-300)
         return self(x).clip(-9 * slope, 9 * slope) / slope, gradient / slope[:, None]
 
     def project(self, x: Array, steps: int = 4) -> Array:
         """The states just outside the boundary that Newton's method reaches from x."""
         for _ in range(steps):
             distance, normal = self.distance(x)
-            move = (distance.clip(-1, 1) - NUDGE / 100)[:, None] * normal
+            move = (distance.clip(-1, 1) - NUDGE / 100)[:, None] * normal * self.across
             x = self.domain.confine(x - move * self.domain.half)
         return x
 

@@ -15,6 +15,7 @@ from .stiffness import slow_speeds
 CROSSINGS = 10  # of the box, which is as long as a task is expected to take
 WALL_PENALTY = 2.0  # in spans of V per half-width pushed through
 MAX_PACE = 1000  # times the clock's speed, which keeps a default episode to about 100,000 steps
+MILD = 30  # times the slow speed: fast modes that cost little to follow, and are risky to skip
 # A few parabolas find the best of a few controls, if f and r are this near to the closed form.
 FEW_CONTROLS, MISFIT, BEND = 3, 0.02, 0.3
 MAX_COUPLED = 64  # controls whose products are fitted, which takes time as the sixth power
@@ -26,8 +27,8 @@ class Scales:
         stiff: Whether some modes are too fast to follow. The other scales then leave them out.
         fast: Marks the coordinates that such modes move.
         speed: Half-widths of the box that a typical state crosses in a unit of time.
-        pace: The speed that a controller must keep up with. Fast modes count if they are all
-            that moves besides the clock, since they are then the whole problem.
+        pace: The speed that a controller must keep up with. Fast modes count if they are mild,
+            or are all that moves besides the clock, since they are then the whole problem.
         timescale: How long rewards matter for: until discounted, or until the task is done.
         rates: The lowest and highest reward rates met.
         payouts: The same for the rewards of ending, if there is an ending.
@@ -51,7 +52,8 @@ class Scales:
         if not self.speed:
             raise ValueError("dynamics is zero everywhere, and no discount sets a time")
         alone = problem.horizon and slow is not None and not slow[:-1].any()
-        self.pace = float(np.clip(typical, self.speed, (MAX_PACE if alone else 1) * self.speed))
+        most = MAX_PACE if alone or typical < MILD * self.speed else 1
+        self.pace = float(np.clip(typical, self.speed, most * self.speed))
         slowest = min(max(float(moves.mean(0).min()), self.speed / 30), self.speed)
         longest = min(1 / rho if rho else math.inf, problem.horizon or math.inf)
         self.timescale = min(CROSSINGS / slowest, longest)

@@ -50,18 +50,21 @@ def slow_speeds(f: Dynamics, domain: Domain, x: Array, u: Array, rho: float) -> 
     return after if fast.all() else after * ~fast
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Softened:
     """Dynamics with the same equilibria, in which no mode is faster than 2 / θ.
 
     A mode of rate λ gets the rate λ (1 - 2θλ) / (1 - θλ)², so a slow one changes by (θλ)².
+    If f is affine in u, the modes are those under one control, `about`, so that it stays affine.
     """
 
     f: Dynamics
     domain: Domain
     theta: float
+    about: Array | None = None
 
     def __call__(self, x: Array, u: Array) -> Array:
-        slope, jacobian = linearise(self.f, self.domain, x, u)
-        once = damped(jacobian, self.theta, slope)
+        held = u if self.about is None else self.about + np.zeros(u.shape)
+        jacobian = linearise(self.f, self.domain, x, held)[1]
+        once = damped(jacobian, self.theta, self.f(x, u) / self.domain.half)
         return (2 * once - damped(jacobian, self.theta, once)) * self.domain.half

@@ -47,6 +47,7 @@ def check(
         theirs = problem.sign * _values(reference, evidence.x)
         findings.append(judge.value("reference", theirs, "it"))
     findings += [*judge.target(), *judge.walls(), *judge.chatter(*runs)]
+    findings += judge.integration(runs[0])
     findings += [judge.noise()] if evidence.noisy else []
     if judge.advice.stalled and any(finding.ok is False for finding in findings):
         findings.append(Finding("training", None, judge.advice.stalled))

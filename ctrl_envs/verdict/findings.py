@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ctrl_envs.common import Array
-from ctrl_envs.dynamics import step
+from ctrl_envs.compiler import in_chunks
+from ctrl_envs.control import Policy
+from ctrl_envs.dynamics import Method, drift, step
 from ctrl_envs.planning import Route
 from ctrl_envs.problem import FiniteControls, Problem
 from ctrl_envs.scoring import PUSH, borderline
@@ -131,6 +133,15 @@ class Judge:
             lost = self.evidence.losses[self.worst] > self.limit
             yield Finding("chatter", False if lost else None, text)
 
+    def integration(self, own: Route) -> Iterator[Finding]:
+        """On the worst run. A controller can learn to gain by the errors of the env's steps."""
+        evidence = self.evidence
+        error = _step_error(evidence.policy, own)
+        if (share := abs(error) / evidence.scale[self.worst]) > self.limit:
+            text = f"steps of half the length would move the return from {self._at(self.worst)} by "
+            text += f"about {_share(share)} of what is at stake. Try a shorter dt"
+            yield Finding("integration", False, text)
+
     def noise(self) -> Finding:
         """It is slight if ∇V is right, since that cancels it."""
         evidence, limit = self.evidence, 3 * self.limit
@@ -172,6 +183,19 @@ def _waste(problem: Problem, route: Route) -> float:
     swings = (changes[:, 1:] * changes[:, :-1] < 0).any((1, 2)).repeat(SMOOTHING)
     real, even = (step(problem, problem.domain.confine(y), v, h).rate for y, v in (run, means))
     return float(swings * h * np.exp(-problem.discount_rate * t[:count]) @ (even - real))
+
+
+def _step_error(policy: Policy, route: Route) -> float:
+    """What a run would gain if each step were taken in two halves, as ∇V prices the difference."""
+    plant, (t, x, u, *_) = policy.survey.plant, route
+    domain, x, h = plant.domain, plant.domain.confine(x[:-1]), np.diff(t)
+    (y, whole), (midway, first) = (drift(plant, x, u, part, Method.RK4) for part in (h, h / 2))
+    z, second = drift(plant, domain.confine(midway), u, h / 2, Method.RK4)
+    y, z = domain.confine(y), domain.confine(z)
+    moved = (in_chunks(policy.value_function, y)[1] * domain.between(y, z)).sum(1)
+    return float(
+        np.exp(-plant.discount_rate * t[1:]) @ (moved + h * ((first + second) / 2 - whole))
+    )
 
 
 def _apart(a: float, b: float) -> tuple[str, str]:

@@ -30,7 +30,6 @@ def levelled(validator: Validator, paths: Paths, targets: Targets, epsilon: floa
     if slow and len(survey.rests):
         # V is known at rest, and that fixes its level even with no discount at all.
         shift = validator.offset()
-        network.raise_by(shift)
     else:
         # The gain magnifies every other error too, so it is capped.
         # Lifting V is safer than lowering it to where the network is too coarse to steer by.

@@ -31,11 +31,12 @@ class Sampler:
         which = rng.random(count)
 
         aimed = bool(problem.target or survey.riccati or len(survey.rests))
+        goals = survey.rests if len(survey.rests) else survey.peaks
         approaching = survey.riccati and schedule.rounds >= tuning.approach_after
         for share, draw in (
             (tuning.at_start, survey.starts),
             (tuning.at_large, self._at_large),
-            (tuning.at_goal * aimed, survey.near_peaks),
+            (tuning.at_goal * aimed, functools.partial(survey.around, goals)),
             (tuning.approaching * bool(approaching), self._approaching),
         ):
             if len(rows := np.flatnonzero((which >= 0) & (which < share))):

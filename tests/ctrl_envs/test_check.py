@@ -1,5 +1,7 @@
 """`check` passes exact solutions, and fails the wrong ones whose residual is zero too."""
 
+import sys
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 
 from baselines import GridDP
 from ctrl_envs import Interval
+from ctrl_envs.verdict.evidence import Evidence
 from experiments.accuracy.field.jobs import real_runs
 from experiments.problems import CASES, textbook
 from experiments.problems.awkward import slow_lq
@@ -167,6 +170,37 @@ def test_the_loss_is_that_of_the_closed_form(gain, x):
     assert report.returns == pytest.approx(cost_of(gain) * x * x, rel=0.02)
     assert report.best == pytest.approx(lq_gain() * x * x, rel=0.01)
     assert report.losses == pytest.approx(cost_of(gain) / lq_gain() - 1, abs=0.025)
+
+
+@pytest.mark.parametrize(("gain", "count"), [(0.005, 3), (0.02, 8)])
+def test_plans_begin_where_v_promises_most_and_at_the_lowest_return(gain, count, monkeypatch):
+    """V is out by more around -0.5 than around 0.4, but there the runs beat it."""
+
+    def value(x):
+        bumps = np.exp(-(((x - [0.4, -0.5]) / 0.2) ** 2)) @ [0.003, -0.006]
+        return bumps - lq_gain() * x[:, 0] ** 2
+
+    tried = []
+    monkeypatch.setattr(Evidence, "_plan_from", lambda self, i: tried.append(self.x[i, 0]) or gain)
+    monkeypatch.setattr(sys.modules["ctrl_envs.verdict.check"], "PROVEN", 0)
+    report = greedy_on(lq(start=[(-1, 0.6)]), value).check()
+    assert tried[:2] == pytest.approx([0.4, report.starts.min()], abs=0.1)
+    assert len(set(tried)) == len(tried) == count
+
+
+@pytest.mark.accept
+@pytest.mark.filterwarnings("ignore:HJBPINN has not converged")
+def test_a_route_that_no_rival_finds_is_seen_from_the_problems_own_starts(seed):
+    agent = HJBPINN((case := FIELD["8 Furuta pendulum"]()).problem, seed=seed).learn()
+    assert agent.check().losses.max() > case.excess(real_runs(agent, case.starts))[0] / 2
+
+
+@pytest.mark.parametrize(("dt", "ok"), [(0.01, True), (0.5, False)])
+def test_it_says_whether_the_envs_steps_can_be_trusted(dt, ok):
+    """The state decays at the rate 5 whatever is done, and RK4 is far out at 5 dt = 2.5."""
+    decay = lq(dynamics=lambda x, u: -5 * x, dt=dt)
+    report = greedy_on(decay, lambda x: -(x[:, 0] ** 2) / 10.5).check(starts=[0.8])
+    assert ("integration" not in failures(report)) == ok == report.ok
 
 
 def test_a_penalty_elsewhere_does_not_excuse_a_loss():

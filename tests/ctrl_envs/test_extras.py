@@ -16,10 +16,14 @@ from scipy.linalg import expm
 from baselines import GridDP
 from ctrl_envs import ControlEnv, ControlVectorEnv, GreedyController, Interval, evaluate
 from ctrl_envs.analysis import Survey
+from ctrl_envs.dynamics import step
 from experiments.problems import CASES, timed
+from experiments.problems.field import FIELD
 from pinn_agent import HJBPINN
 from tests.ctrl_envs.test_control import greedy_on
 from tests.support import Constant, line, lq, run_episode
+
+SWEPT = line(obstacle=lambda x: x[:, 0] - 0.1 - 0.5 * x[:, 1], horizon=1.2, dt=0.01)
 
 
 def test_functions_may_be_written_in_torch():
@@ -244,3 +248,34 @@ def test_any_linear_problem_is_surveyed_or_refused_with_its_cause(matrix):
     else:
         p = local.p if local else None
         assert p is None or np.allclose(a.T @ p + p @ a - p @ b @ b.T @ p, -np.eye(3), atol=1e-3)
+
+
+@given(st.floats(0, 1), st.floats(-1, 1))
+def test_an_obstacle_that_moves_sweeps_the_state_along_and_leaves_the_time_alone(t, u):
+    """It pays for how far it is swept, and for nothing if it keeps ahead."""
+    x, u = np.array([[0.1 + 0.5 * t + 1e-9, t]]), np.array([[u]])
+    y, *_, penalty = step(SWEPT, x, u, 0.02).landing
+    assert y[0] == pytest.approx(x[0] + [0.02 * max(u.item(), 0.5), 0.02], abs=1e-6)
+    swept = 0.02 * max(0.5 - u.item(), 0) / SWEPT.domain.half[0]
+    assert penalty / SWEPT.scales.wall_penalty == pytest.approx(swept, abs=1e-6)
+
+
+@pytest.mark.parametrize("bend", [0, 0.2])
+def test_a_controller_rides_such_an_obstacle_with_no_push_and_no_chatter(bend):
+    def edge(t):
+        return 0.1 + 0.5 * t - bend * t**2
+
+    moving = SWEPT.replace(obstacle=lambda x: x[:, 0] - edge(x[:, 1]), cost=lambda x, u: u**2)
+    run = greedy_on(moving, lambda x: -3 * x[:, 0]).simulate([0.11, 0])
+    assert run.x[5:, 0] == pytest.approx(edge(run.t[5:]), abs=1e-3)
+    assert run.u[5:-2, 0] == pytest.approx(0.5 - 2 * bend * run.t[5:-2], abs=0.02)
+    assert step(moving, run.x[:-1], run.u[:-1], moving.dt).landing.penalty.sum() < 1e-4
+
+
+def test_mildly_fast_modes_are_followed_and_a_control_that_sets_their_rate_needs_no_search():
+    survey = Survey(batch := FIELD["32 fed batch"]().problem)
+    assert batch.scales.stiff
+    assert max(batch.dt, survey.h) < 0.03  # at 0.1, runs gained 12% by the steps' errors
+    x, u = batch.probes()
+    low, middle, high = (survey.problem.f(x, 0 * u + feed) for feed in (0, 1, 2))
+    assert_allclose(middle, (low + high) / 2, atol=1e-9)

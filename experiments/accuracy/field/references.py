@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.integrate import solve_ivp
+from scipy.linalg import solve_banded
 
 from ctrl_envs.common import Array
 from experiments.accuracy.field.transcription import Hint, optimum
@@ -33,6 +34,19 @@ HINTS = {
     26: Hint((0.05, -0.1)),
     27: Hint((0, 0), 6, 4),
     28: Hint((0, 0), 4),
+    31: Hint((0, 0)),
+    32: Hint((2.3, 2.5, 2.6, 0.1, 14)),
+    34: Hint((-0.2, 0)),
+    36: Hint((5, 45, 0), 0.5),
+    37: Hint((15, 40)),
+    38: Hint((0, 0, 0), growth=5),
+    41: Hint((1.5, 0, 0.8)),
+    42: Hint((0.4,)),
+    44: Hint((0, 0, 0), 20, growth=20),
+    45: Hint((3, 3), mixture=(1, 2)),
+    46: Hint((0.6, 0.9), mixture=(-1, 0, 1)),
+    47: Hint((0, 0, 2), guesses=8),
+    48: Hint((2, 1), 8, 4),
 }
 
 
@@ -76,7 +90,38 @@ def default(case: FieldCase) -> Array:
     return (x - coupon + (coupon - boundary) * (boundary / x) ** power) / rho
 
 
+def advertising(case: FieldCase) -> Array:
+    """V is linear, so the noise adds nothing to it."""
+    slope = np.roots([1 / 4, 0.1 + 0.5, -1]).max()
+    return slope * case.starts[:, 0] + slope**2 / 4 / 0.1
+
+
+def shallow_lake(case: FieldCase) -> Array:
+    """Implicit upwind differences. The best load is -1/V', or else the one that holds the level."""
+    x, step = np.linspace(0, 2.5, 2501, retstep=True)
+    loss = 0.65 * x - x**2 / (1 + x**2)
+    v, holding = -(x**2), loss.clip(0.01, 1)
+    for _ in range(3000):
+        slopes = np.diff(v) / step
+        loads = (-1 / np.minimum(slopes, -1)).clip(min=0.01)
+        u = np.array([np.append(loads, holding[-1]), np.append(holding[0], loads), holding])
+        up, down = (np.maximum(sign * (u - loss), 0) / step for sign in (1, -1))
+        rates = np.log(u) + up * np.diff(v, append=v[-1]) - down * np.diff(v, prepend=v[0])
+        u, up, down = (a[rates.argmax(0), np.arange(len(x))] for a in (u, up, down))
+        bands = np.array([np.roll(-up, 1), 1 + 0.03 + up + down, np.roll(-down, -1)])
+        v = solve_banded((1, 1), bands, np.log(u) - x**2 / 2 + v)
+    return np.interp(case.starts[:, 0], x, v)
+
+
+def renewable_resource(case: FieldCase) -> Array:
+    """Pindyck's closed form, V = φ (1/x + r/ρ) at a capacity of 1."""
+    growth, rho = 0.5, 0.05
+    phi = np.roots([(growth + rho - 0.1**2) ** 2, -4, -4 * 5]).max()
+    return phi * (1 / case.starts[:, 0] + growth / rho)
+
+
 OTHERS: dict[int, Callable[[FieldCase], Array]] = {3: long_horizon, 16: battery, 17: default}
+OTHERS |= {33: advertising, 35: shallow_lake, 43: renewable_resource}
 
 
 def remake(name: str) -> dict[str, list[float]]:

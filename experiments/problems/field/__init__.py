@@ -5,11 +5,13 @@
 
 from .case import FieldCase
 from .first import FIRST
+from .fourth import FOURTH
 from .second import SECOND
+from .third import THIRD
 
 __all__ = ["FIELD", "FieldCase", "number"]
 
-FIELD = FIRST | SECOND
+FIELD = FIRST | SECOND | THIRD | FOURTH
 
 
 def number(name: str) -> int:
