@@ -2,7 +2,7 @@
 # onnxruntime, which tests the export, has no build for 3.15.
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 # For the experiments: CLUSTER=tcp://host:port runs their jobs on Dask.
 RUNNER := $(if $(CLUSTER),--cluster "$(CLUSTER)")
 

@@ -66,6 +66,7 @@ def test_the_users_own_times_win_and_another_region_is_refused(name):
         load(name, states=[Interval(-1, 1, "open"), Interval(-0.9, 1, "open")])
 
 
+@pytest.mark.accept
 def test_a_run_that_format_1_stopped_early_is_finished(seed):
     agent = load("HJBPINN-undiscounted-1")
     assert not agent.finished

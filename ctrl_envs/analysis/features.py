@@ -55,9 +55,8 @@ class Features:
         # Near zero a quantity of one sign acts by ratios, so its feature is a logarithm.
         (low, high), eye = domain.region, np.eye(domain.size)
         self._logs = np.flatnonzero((domain.open & [low > 0, high < 0]).any(0)[others])
-        self.axes = np.vstack(
-            [0 * eye[0], eye[angles], eye[angles], eye[others], *[eye[-1]] * bool(clock)]
-        )
+        columns = [*angles, *angles, *others, *[-1] * bool(clock)]
+        self.axes = np.vstack([0 * eye[0], eye[columns]])
 
     def __call__(self, x: Array) -> Array:
         """(B, F)."""

@@ -193,9 +193,8 @@ def _step_error(policy: Policy, route: Route) -> float:
     z, second = drift(plant, domain.confine(midway), u, h / 2, Method.RK4)
     y, z = domain.confine(y), domain.confine(z)
     moved = (in_chunks(policy.value_function, y)[1] * domain.between(y, z)).sum(1)
-    return float(
-        np.exp(-plant.discount_rate * t[1:]) @ (moved + h * ((first + second) / 2 - whole))
-    )
+    earned = h * ((first + second) / 2 - whole)
+    return float(np.exp(-plant.discount_rate * t[1:]) @ (moved + earned))
 
 
 def _apart(a: float, b: float) -> tuple[str, str]:

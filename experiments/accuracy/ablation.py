@@ -1,4 +1,4 @@
-"""What each part of the default method buys: train with it and without it, on the same seeds."""
+"""What each part of the method buys: default runs, each beside the same run without that part."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -7,17 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ctrl_envs.problem import FiniteControls
-from experiments.accuracy.field.jobs import SECONDS, real_runs
+from experiments.accuracy.field.jobs import real_runs
 from experiments.problems import CASES, GROUPS
 from experiments.problems.field import FIELD, number
+from experiments.problems.field.first import FIRST
 from experiments.runner.pool import command_line, results_of
 from experiments.runner.report import write_table
 from experiments.runner.training import build
 from experiments.runner.worker import Job
-from pinn_agent import Settings, Tuning
+from pinn_agent import HJBPINN, Settings, Tuning
 
 UNSOLVED = 4, 6, 10  # field cases whose excess is too large, or too wild, to show a difference
-PROBLEMS = [name for name in FIELD if number(name) not in UNSOLVED]
+PROBLEMS = [name for name in FIRST if number(name) not in UNSOLVED]
 PROBLEMS += [case.__name__ for group in ("textbook", "awkward") for case in GROUPS[group]]
 CLEAR, SLIGHT_EXCESS, SLIGHT_ERROR = 2, 0.003, 0.0005  # a ratio of misses, and what is no miss
 CAPTION = (
@@ -32,43 +33,83 @@ Run = dict[str, Any]
 class Part(NamedTuple):
     without: dict[str, Any]  # for `Tuning`
     acts: Callable[[Any], Any]  # whether it did, given the trainer after a default run
+    rate: float = 1  # of the learning rate, so that the whole network's stays as it is
 
 
 def _finite(trainer: Any) -> bool:
     return isinstance(trainer.problem.control_set, FiniteControls)
 
 
-PARTS = {
+# These change training from its start, so each needs a run of its own.
+EARLY = {
     "rescaling": Part({"rescaling": 0}, bool),
-    "levelling": Part({"relaxation": 0}, lambda t: not (t.problem.horizon or t.problem.target)),
-    "narrowing": Part({"narrow": 1024}, lambda t: t.settings.width > t.tuning.narrow),
+    "narrowing": Part({"narrow": 1024}, lambda t: t.settings.width > t.tuning.narrow, 0.5),
+    "the late prior": Part({"late_prior": False}, lambda t: _finite(t) and t.network.prior),
+    "relaxing the level": Part(
+        {"relaxation": 0}, lambda t: not (t.problem.horizon or t.problem.target)
+    ),
     "kicks": Part({"kick": 0}, bool),
     "births where V misjudges": Part({"doubting": 0}, bool),
     "births on approaches": Part({"approaching": 0}, lambda t: t.survey.riccati),
-    "the late prior": Part({"late_prior": False}, lambda t: _finite(t) and t.network.prior),
-    "the polish": Part({"polish": 0}, lambda t: t.validator.baseline),
-    "the second attempt": Part({"attempts": 1}, lambda t: t.schedule.attempt),
+    "short last lives": Part({"last_life": Tuning.life}, bool),
+    "the bound near a rest": Part({"prior_assured": 0}, lambda t: t._assured),
+    "caution": Part({"caution": 1}, lambda t: not (t.problem.diffusion or t.problem.target)),
+}
+# These only act on the final V, and the last two only add to the end of a run.
+ACTING = {
     "stirring": Part({"stir": 0}, lambda t: not (_finite(t) or t.problem.diffusion)),
     "stalling": Part({"stall_speed": 0}, lambda t: not t.problem.diffusion),
 }
+POLISH, RETRY = "the polish", "the second attempt"
+PARTS = [*EARLY, *ACTING, POLISH, RETRY]
+
+
+def judged(name: str, case: Any, agent: Any, seconds: float) -> Run:
+    if name in FIELD:
+        miss = float(np.nanmax(case.excess(real_runs(agent, case.starts))))
+    else:
+        miss = case.errors(agent)["smooth"]
+    return {"name": name, "miss": miss, "passes": agent.check().ok, "seconds": seconds}
 
 
 def trial(name: str, seed: int, without: str = "") -> Run:
+    """A default run also gives the runs `without` the parts that need no training of their own."""
     case: Any = (FIELD | CASES)[name]()
-    settings = {"seed": seed, "tuning": Tuning(**PARTS[without].without if without else {})}
-    if without == "narrowing":  # which also halves the whole network's learning rate
-        settings["learning_rate"] = Settings.learning_rate / 2
-    agent, watch = build("HJBPINN", case.problem, settings)
+    part = EARLY.get(without, Part({}, bool))
+    settings = {
+        "tuning": Tuning(**part.without),
+        "learning_rate": part.rate * Settings.learning_rate,
+    }
+    agent, watch = build("HJBPINN", case.problem, settings | {"seed": seed})
+    trainer, before = agent._trainer, dict[str, tuple]()
+
+    def note(*_: Any) -> bool:
+        """The best network and the time, as the polish and the second attempt begin."""
+        before[""] = now = trainer.validator.best, watch.seconds()
+        if trainer.schedule.attempt and RETRY not in before:
+            before[RETRY] = now
+            before.pop(POLISH, None)  # it is the last that counts
+        if trainer.schedule.polishing:
+            before.setdefault(POLISH, now)
+        return True
+
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # the flag says it
-        agent.learn(time_limit=SECONDS)
-    run = {"seconds": watch.seconds(), "converged": agent.converged, "name": name}
-    if name in FIELD:
-        run["miss"] = float(np.nanmax(case.excess(real_runs(agent, case.starts))))
-    else:
-        run["miss"] = case.errors(agent)["smooth"]
-    learned = len(agent._trainer.history) > 1  # and did not only confirm the prior
+        agent.learn(callback=note)
+
+    def variant(weights: Any, seconds: float, **changes: Any) -> Run:
+        other = HJBPINN(case.problem, tuning=Tuning(**changes), device="cpu")
+        other.set_parameters({"policy": weights})
+        return judged(name, case, other, seconds)
+
+    final = agent.policy.weights(), before.pop("")[1]
+    run = judged(name, case, agent, final[1])
+    if without or len(trainer.history) == 1:  # which only confirmed the prior
+        return run | {"acted": [], "without": {}}
+    others = {k: variant(*then) for k, then in before.items()}
+    others |= {k: variant(*final, **p.without) for k, p in ACTING.items() if p.acts(trainer)}
     return run | {
-        "acted": [k for k, part in PARTS.items() if learned and part.acts(agent._trainer)]
+        "acted": [k for k, part in EARLY.items() if part.acts(trainer)],
+        "without": others,
     }
 
 
@@ -76,7 +117,7 @@ def row(part: str, pairs: list[tuple[Run, Run]]) -> dict[str, str]:
     """For some runs with the part, each beside the same run without it."""
     miss, passes, seconds = (
         np.array([[run[key] for run in pair] for pair in pairs]).T
-        for key in ("miss", "converged", "seconds")
+        for key in ("miss", "passes", "seconds")
     )
     slight = [SLIGHT_EXCESS if run["name"] in FIELD else SLIGHT_ERROR for run, _ in pairs]
     ours, bare = miss.clip(min=0) + slight
@@ -88,15 +129,15 @@ def row(part: str, pairs: list[tuple[Run, Run]]) -> dict[str, str]:
         "clearly harms": str((ours > CLEAR * bare).sum()),
         "helps most on": pairs[worst][0]["name"],
         "its miss: with, without": ", ".join(f"{each:z.2%}" for each in miss[:, worst]),
-        "converged: with, without": ", ".join(map(str, passes.sum(1))),
+        "check ok: with, without": ", ".join(map(str, passes.sum(1))),
         "time over that without": f"{np.divide(*seconds.sum(1)):.2f}",
     }
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = command_line(__doc__)
-    parser.add_argument("--only", nargs="+", choices=PROBLEMS, default=PROBLEMS)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--only", nargs="+", choices=[*FIELD, *CASES], default=PROBLEMS)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args(argv)
 
@@ -106,9 +147,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     calls = [{"name": name, "seed": seed} for seed in range(options.seeds) for name in options.only]
     defaults, rows = [*zip(calls, trials(calls), strict=True)], []
     for part in options.parts:
+        pairs = [(run, run["without"][part]) for _, run in defaults if part in run["without"]]
         if some := [(call, run) for call, run in defaults if part in run["acted"]]:
             bare = trials([call | {"without": part} for call, _ in some])
-            rows.append(row(part, [*zip((run for _, run in some), bare, strict=True)]))
+            pairs = [*zip((run for _, run in some), bare, strict=True)]
+        rows += [row(part, pairs)] if pairs else []
     if not rows:
         parser.error("none of these parts acts on these problems")
     write_table(options.out / "ablation-of-parts.md", rows, CAPTION)

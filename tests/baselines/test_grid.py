@@ -197,6 +197,7 @@ def test_a_grid_too_large_is_refused_before_any_memory_is_taken():
     tracemalloc.stop()
 
 
+@pytest.mark.accept
 def test_the_memory_estimate_is_close():
     GridDP(PENDULUM, 2).learn()
     tracemalloc.start()

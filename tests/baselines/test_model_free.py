@@ -15,7 +15,8 @@ from tests.support import line
 PENDULUM = "Pendulum-CT-v0"
 
 
-@pytest.mark.parametrize("cls", [PPOAgent, pytest.param(A2CAgent, marks=pytest.mark.accept)])
+@pytest.mark.accept
+@pytest.mark.parametrize("cls", [PPOAgent, A2CAgent])
 def test_the_cartpole_is_solved_and_training_stops_there(cls, seed):
     agent = cls("CartPole-CT-v0", seed=seed).learn()
     assert evaluate(agent, "CartPole-CT-v0", 20).score == 5000

@@ -266,6 +266,7 @@ def test_with_noise_rivals_find_a_poor_gain():
     assert failures(own_value(0.45).check()) == {"policy"}
 
 
+@pytest.mark.accept
 def test_at_a_fixed_viscosity_it_is_that_problem_that_is_judged():
     """The noise adds 2εP/ρ to the cost."""
     problem = lq(states=[Interval(-1, 1, "open")])

@@ -198,6 +198,7 @@ def test_a_users_module_trains_and_is_asked_for_on_loading(method, tmp_path, see
         HJBPINN(PENDULUM, network=module, **method)
 
 
+@pytest.mark.accept
 def test_fourier_features_work_with_the_default_method(seed):
     case = CASES["ring"]()
     assert case.error(HJBPINN(case.problem, seed=seed, network="fourier").learn(2000).value) < 0.08

@@ -77,6 +77,7 @@ def test_updates_on_tensors_match_numpy(request):
     assert_allclose(agent.learn(5).value(STATES), expected, atol=1e-4)
 
 
+@pytest.mark.accept
 def test_it_learns_on_tensors_and_the_file_carries_on_without_them(tensors, seed):
     agent = HJBPINN(PENDULUM, seed=seed, width=32, tuning=FEW).learn(20 * ROUND + 3)
     assert evaluate(agent, coarse()).returns.mean() > 3.4

@@ -39,7 +39,7 @@ def assert_within_limits(case, name, agent):
     "name",
     [
         "two_exits",
-        "binding_wall",
+        pytest.param("binding_wall", marks=SLOW),
         pytest.param("noisy_exit", marks=SLOW),
         pytest.param("ring", marks=SLOW),
         pytest.param("scalar_lqr", marks=SLOW),
@@ -133,6 +133,7 @@ def test_a_cost_in_torch_with_a_coarse_control_interval(seed):
     assert report.dt == 0.05
 
 
+@SLOW
 def test_scalar_lq_with_no_discount(seed):
     agent = solved(slow_lq(discount_rate=0), seed)
     assert agent.value([1]) == pytest.approx(-1 - 2**0.5, rel=0.01)
@@ -232,6 +233,7 @@ def test_the_pendulum_swings_up_from_rest(pendulum, start):
     assert abs(pendulum.simulate(start, dt=0.005).x[-1, 0]) < 0.2
 
 
+@SLOW
 def test_the_cartpole_never_falls(seed, unchecked):
     agent = HJBPINN("CartPole-CT-v0", seed=seed).learn()
     assert evaluate(agent, "CartPole-CT-v0").score == 5000

@@ -115,14 +115,12 @@ def test_the_scale_comes_down_to_what_is_at_stake_however_wide_vs_range(seed):
     assert trainer.network.spread < 12  # a run costs 4
 
 
+@SLOW
 @pytest.mark.parametrize(
     "name",
     [
-        "17 default",
-        pytest.param("1 Bryson–Denham", marks=SLOW),
-        pytest.param("3 horizon of 1000", marks=SLOW),
-        pytest.param("5 epidemic, one start", marks=SLOW),
-        pytest.param("12 two ends", marks=SLOW),
+        *("1 Bryson–Denham", "3 horizon of 1000", "5 epidemic, one start", "12 two ends"),
+        *("17 default", "25 Fuller", "34 moving limit"),
     ],
 )
 def test_field_cases_are_solved_by_default(name, seed):
