@@ -22,7 +22,6 @@ def agent_from_1(saved: dict[str, Any]) -> dict[str, Any]:
             validator[name] = returns, penalties, perfect, values - returns, gap
     state = old | {"steps": old["updates"], "validator": validator}
     if "schedule" in old:
-        state["routes"] = old["walkers"]
         state["schedule"] = _schedule(**old["schedule"]) | {"attempt": old["attempt"]}
     trainer, arguments = {"state": state, "samples": old["samples"]}, saved["arguments"]
     return renamed(saved) | {"arguments": arguments | {"tuning": {}}, "trainer": trainer}

@@ -277,7 +277,7 @@ class IntegralTrainer(Trainer):
             schedule.record = None
         self._use(state["units"])
         self.average.set_weights(state["average"])
-        self.sampler.routes = state["routes"]
+        self.sampler.routes = state.get("routes", state["walkers"])  # which older files lack
         # It may have been saved on another device, which has another number of walkers.
         self.walkers = like(self.walkers, np.resize(state["walkers"], tuple(self.walkers.shape)))
         super()._restore(state)

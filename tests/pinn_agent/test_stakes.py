@@ -142,5 +142,5 @@ def test_a_steep_final_cost_is_met_at_the_end_of_steady_motion(seed):
 
 def test_with_no_discount_and_no_prior_v_stays_level_with_the_rest(seed):
     case = FIELD["25 Fuller"]()
-    agent = HJBPINN(case.problem, seed=seed).learn(32 * 40)
+    agent = HJBPINN(case.problem, seed=seed).learn(32 * 60)
     assert agent.value([[0, 0], [0, 1]]) == pytest.approx([0, 0.268], abs=0.04)
