@@ -1,5 +1,6 @@
 """From a saved agent of format 1 to the present one."""
 
+import itertools
 import math
 from typing import Any
 
@@ -35,35 +36,46 @@ def renamed(part: Any) -> Any:
 
 
 def with_clock(part: Any, survey: Survey, network: ValueNetwork) -> Any:
-    """The same for a horizon, whose logarithmic input format 1 lacked. It gets weights of zero."""
+    """The same with a horizon's logarithmic input, which format 1 lacked. Its weights are zero."""
     if not isinstance(part, dict) or not (clock := network.ansatz.features.clock):
         return part
     old, new = survey.features(), network.ansatz.features
-    inputs, counts = len(old.axes), [len(stack) for stack in network.trained()]
+    inputs = len(old.axes)
 
-    def widened(stacks: list[Array], first: Array) -> list[Array]:
-        """With another first layer. Layers of one shape share a stack, so those may regroup."""
-        layers = iter([first, *[layer for stack in stacks for layer in stack][1:]])
-        return [np.stack([next(layers) for _ in range(count)]) for count in counts]
+    def lacks_it(weights: dict[str, Any]) -> bool:
+        shape = np.shape(weights.get("body.stack0", ()))
+        return "clock.horizon" not in weights and shape[2:] == (inputs,)
 
-    if "optimisers" in part and part["network"]["body.stack0"].shape[2] == inputs:
-        moments = {key: [each[key] for each in part["optimisers"]] for key in part["optimisers"][0]}
-        for key, stacks in moments.items():
-            square, wide = key in ("columns", "right"), key not in ("rows", "left")
-            first = np.pad(stacks[0][0], [(0, int(square)), (0, int(wide))])
-            first[-1, -1] += key == "right"  # which is a basis
-            moments[key] = widened(stacks, first)
-        optimisers = [{key: moments[key][i] for key in moments} for i in range(len(counts))]
-        part = part | {"optimisers": optimisers}
-    if "body.stack0" not in part or part["body.stack0"].shape[2:] != (inputs,):
+    if "optimisers" in part and lacks_it(part["network"]):
+        part = part | {"optimisers": _widened_moments(part["optimisers"], network)}
+    if not lacks_it(part):
         return {key: with_clock(value, survey, network) for key, value in part.items()}
     stacks = [part[key] for key in sorted(part) if key.startswith("body.")]
     first = np.pad(stacks[0][0], [(0, 0), (0, 1)])
     first[:, inputs - len(new.gains) : inputs] *= old.gains / new.gains
-    body = {f"body.stack{i}": stack for i, stack in enumerate(widened(stacks, first))}
-    clock = clock._replace(lead=np.array(0.0))
+    body = {f"body.stack{i}": stack for i, stack in enumerate(_restacked(first, stacks, network))}
+    times = clock._replace(lead=np.array(0.0))._asdict()
     others = {key: value for key, value in part.items() if not key.startswith("body.")}
-    return others | body | {f"clock.{name}": np.asarray(a) for name, a in clock._asdict().items()}
+    return others | body | {f"clock.{name}": np.asarray(time) for name, time in times.items()}
+
+
+def _widened_moments(optimisers: list[dict[str, Array]], network: ValueNetwork) -> list[dict]:
+    moments = {}
+    for key in optimisers[0]:
+        rows, columns = key in ("columns", "right"), key not in ("rows", "left")
+        first = np.pad(optimisers[0][key][0], [(0, int(rows)), (0, int(columns))])
+        first[-1, -1] += key == "right"  # which is a basis
+        moments[key] = _restacked(first, [each[key] for each in optimisers], network)
+    return [dict(zip(moments, each, strict=True)) for each in zip(*moments.values(), strict=True)]
+
+
+def _restacked(first: Array, stacks: list[Array], network: ValueNetwork) -> list[Array]:
+    """With another first layer. Layers of one shape share a stack, so they may regroup."""
+    layers = [first, *[layer for stack in stacks for layer in stack][1:]]
+    ends = np.cumsum([len(stack) for stack in network.trained()])
+    if len(layers) != ends[-1]:
+        raise ValueError(f"the weights have {len(layers)} layers, but this network has {ends[-1]}")
+    return [np.stack(layers[a:b]) for a, b in itertools.pairwise([0, *ends])]
 
 
 def _schedule(effort: float, detail: float, rounds: int, solved: bool, **old: Any) -> dict:
