@@ -23,7 +23,7 @@ def agent_from_1(saved: dict[str, Any]) -> dict[str, Any]:
             validator[name] = returns, penalties, perfect, values - returns, gap
     state = old | {"steps": old["updates"], "validator": validator}
     if "schedule" in old:
-        state["schedule"] = _schedule(**old["schedule"]) | {"attempt": old["attempt"]}
+        state["schedule"] = _schedule(**old["schedule"])
     trainer, arguments = {"state": state, "samples": old["samples"]}, saved["arguments"]
     return renamed(saved) | {"arguments": arguments | {"tuning": {}}, "trainer": trainer}
 

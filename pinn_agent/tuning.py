@@ -90,12 +90,12 @@ class Tuning(Stalling):
     last_noise: NotNegative = 1 / 16  # of that, below which it has no effect
     inviscid: Positive = 0.4  # ε is 0 from this point of annealing, so that V can lose its blur
     last_rate: NotNegative = 0.02  # of the learning rate, so that the last rounds still count
-    attempts: int = 2  # the second twice as long, and ending with steps half as long
-    tolerance: Positive = 0.03  # from V to its returns, which is what `check` allows
+    tolerance: Positive = 0.03  # from an exact prior to its returns, as `check` allows
     exact: NotNegative = 1e-4  # the largest relative residual that leaves nothing to learn
 
     # Polishing
     polish: Count = 60  # rounds; the pointwise residual has no error from steps or sampling
+    polish_rate: Positive = 0.3  # of the learning rate, at which it stays by the right solution
     rough: NotNegative = 0.1  # the median residual above which a wrong solution may be near
     visited: int = 64  # points in a batch: where the walkers are, since those decide the score
     anywhere: int = 128  # and all over the box

@@ -55,13 +55,13 @@ EARLY = {
     "the bound near a rest": Part({"prior_assured": 0}, lambda t: t._assured),
     "caution": Part({"caution": 1}, lambda t: not (t.problem.diffusion or t.problem.target)),
 }
-# These only act on the final V, and the last two only add to the end of a run.
+# These only act on the final V, and the polish only adds to the end of a run.
 ACTING = {
     "stirring": Part({"stir": 0}, lambda t: not (_finite(t) or t.problem.diffusion)),
     "stalling": Part({"stall_speed": 0}, lambda t: not t.problem.diffusion),
 }
-POLISH, RETRY = "the polish", "the second attempt"
-PARTS = [*EARLY, *ACTING, POLISH, RETRY]
+POLISH = "the polish"
+PARTS = [*EARLY, *ACTING, POLISH]
 
 
 def judged(name: str, case: Any, agent: Any, seconds: float) -> Run:
@@ -81,16 +81,13 @@ def trial(name: str, seed: int, without: str = "") -> Run:
         "learning_rate": part.rate * Settings.learning_rate,
     }
     agent, watch = build("HJBPINN", case.problem, settings | {"seed": seed})
-    trainer, before = agent._trainer, dict[str, tuple]()
+    trainer, ends = agent._trainer, dict[str, tuple]()
 
     def note(*_: Any) -> bool:
-        """The best network and the time, as the polish and the second attempt begin."""
-        before[""] = now = trainer.validator.best, watch.seconds()
-        if trainer.schedule.attempt and RETRY not in before:
-            before[RETRY] = now
-            before.pop(POLISH, None)  # it is the last that counts
+        """The best network and the time: after the last update, and as the polish begins."""
+        ends[""] = trainer.validator.best, watch.seconds()
         if trainer.schedule.polishing:
-            before.setdefault(POLISH, now)
+            ends.setdefault(POLISH, ends[""])
         return True
 
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # the flag says it
@@ -101,11 +98,11 @@ def trial(name: str, seed: int, without: str = "") -> Run:
         other.set_parameters({"policy": weights})
         return judged(name, case, other, seconds)
 
-    final = agent.policy.weights(), before.pop("")[1]
+    final = agent.policy.weights(), ends.pop("")[1]
     run = judged(name, case, agent, final[1])
     if without or len(trainer.history) == 1:  # which only confirmed the prior
         return run | {"acted": [], "without": {}}
-    others = {k: variant(*then) for k, then in before.items()}
+    others = {k: variant(*then) for k, then in ends.items()}
     others |= {k: variant(*final, **p.without) for k, p in ACTING.items() if p.acts(trainer)}
     return run | {
         "acted": [k for k, part in EARLY.items() if part.acts(trainer)],

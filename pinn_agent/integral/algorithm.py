@@ -5,8 +5,8 @@ network regresses on those. The stages are
 
     BEGIN → EXPLORE → ANNEAL → POLISH → DONE,
 
-of which the polish is kept only if it helps. If V then disagrees with real runs, it
-begins again. If the prior is already the solution, one round of CONFIRM stands for them all.
+of which the polish is kept only if it helps. If the prior is already the solution, one round of
+CONFIRM stands for them all.
 """
 
 import functools
@@ -113,7 +113,6 @@ class IntegralTrainer(Trainer):
             self.validator.record = None
 
     def _polish_or_finish(self) -> None:
-        """If V disagrees with its runs even after a polish, try again."""
         validator, schedule, tuning = self.validator, self.schedule, self.tuning
         validator.return_to_best()
         self.reviewed = True
@@ -123,9 +122,7 @@ class IntegralTrainer(Trainer):
             if np.median(misses) < tuning.rough or self.problem.diffusion:  # which acts as ε does
                 validator.baseline = validator.run(finely=True)
                 return schedule.enter(Stage.POLISH)
-        if validator.gap <= tuning.tolerance or schedule.attempt + 1 >= tuning.attempts:
-            return schedule.enter(Stage.DONE)
-        self._begin(schedule.attempt + 1)
+        schedule.enter(Stage.DONE)
 
     def _walk(self, newborn: Array) -> tuple[Paths, Targets]:
         survey, tuning, half = self.survey, self._tuning, self.problem.domain.half
@@ -166,7 +163,7 @@ class IntegralTrainer(Trainer):
     def h(self) -> float:
         """The walkers' step: long while they explore, and in the end as fine as the goal."""
         survey = self.survey
-        last = survey.gait * min(survey.refinement, self.tuning.fine) / 2**self.schedule.attempt
+        last = survey.gait * min(survey.refinement, self.tuning.fine)
         if last / 2 <= self.problem.dt <= last:  # V is then that of the controller in use
             last = self.problem.dt
         return survey.stride * (last / survey.stride) ** self.schedule.cooled
@@ -190,7 +187,7 @@ class IntegralTrainer(Trainer):
 
     def _prior_is_exact(self) -> bool:
         """As it is on a linear-quadratic problem."""
-        if not self.network.prior or self.settings.epsilon or self.schedule.attempt:
+        if not self.network.prior or self.settings.epsilon:
             return False
         # Many samples, since a small hazard anywhere would spoil it. Noise makes each cost more.
         n, noisy = self.problem.domain.size, bool(self.problem.diffusion)
@@ -246,9 +243,9 @@ class IntegralTrainer(Trainer):
                 network.body.narrow(max(tuning.narrow, settings.width // 2))
         self.average = network.with_weights(network.weights())
 
-    def _begin(self, attempt: int = 0) -> None:
+    def _begin(self) -> None:
         n, detail = self.problem.domain.size, self.survey.refinement ** (-1 / 3)
-        self.schedule = Schedule(self.tuning, min(n, 2.5 * n**0.5) * 2**attempt, detail, attempt)
+        self.schedule = Schedule(self.tuning, min(n, 2.5 * n**0.5), detail)
         self.average.follow(self.network)
 
     def _use(self, units: int | None) -> None:
@@ -271,7 +268,8 @@ class IntegralTrainer(Trainer):
         return super()._state() | own | {"routes": self.sampler.routes}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self.schedule = schedule = Schedule(self.tuning, **state["schedule"])
+        counts = {name: state["schedule"][name] for name in vars(self.schedule) if name != "tuning"}
+        self.schedule = schedule = Schedule(self.tuning, **counts)
         schedule.stage = Stage(schedule.stage)
         if not self.validator.is_comparable(state["validator"]):
             schedule.record = None

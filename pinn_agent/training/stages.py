@@ -21,11 +21,10 @@ class Schedule:
     """Everything follows from the counts here, and nothing from the clock or the budget."""
 
     tuning: Tuning
-    effort: float  # multiplies the lengths: more states take longer, as does another attempt
+    effort: float  # multiplies the lengths: more states take longer
     detail: float  # and the annealing's, for the shorter steps that a small goal needs
-    attempt: int = 0
     stage: Stage = Stage.BEGIN
-    rounds: int = 0  # in this attempt
+    rounds: int = 0
     began: int = 0  # the round at which the stage began
     ends: int = 0  # and at which it ends, as far as can be told
     solved: bool = False  # whether exploring found a perfect policy, so that only V needs work
@@ -75,7 +74,7 @@ class Schedule:
         if self.stage is Stage.ANNEAL:
             return 1 - (1 - self.tuning.last_rate) * done / length
         if self.polishing:  # it warms up, since the optimiser is new
-            return min((done + 1) / 2, 1) * (1 - done / length)
+            return self.tuning.polish_rate * min((done + 1) / 2, 1) * (1 - done / length)
         return float(self.exploring)
 
     def _exploring(self) -> int:

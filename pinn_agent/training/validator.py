@@ -18,7 +18,6 @@ class Validator:
 
     Attributes:
         best: The weights to act on.
-        gap: Their V's error.
         record: The best validation so far, by its return and V's error, to hold later ones against.
         baseline: The fine validation that a polish must beat.
         trial: What a validation depends on, besides the network and the problem's equations.
@@ -28,7 +27,6 @@ class Validator:
         self.survey, self.network, self.tuning, problem = survey, network, tuning, survey.problem
         self.trial = np.append(validation_starts(survey), [problem.dt, problem.discount_rate])
         self.best: Weights | None = None
-        self.gap = 1.0
         self.record: Validation | None = None
         self.baseline: Validation | None = None
 
@@ -61,7 +59,7 @@ class Validator:
     def review(self) -> Validation:
         """Keep the network as it now is, unless it has relapsed."""
         if self.holds_up(new := self.run(), self.record):
-            self.best, self.gap = self.network.weights(), new.gap
+            self.best = self.network.weights()
             rivals = new, self.record or new
             self.record = max(rivals, key=lambda v: v.score - self._cost_of_error(v))
         return new
@@ -98,17 +96,16 @@ class Validator:
         return -math.inf if safe.all() else float(np.quantile(self.baseline.returns[safe], 0.05))
 
     def state(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in ("best", "gap", "record", "baseline", "trial")}
+        return {key: getattr(self, key) for key in ("best", "record", "baseline", "trial")}
 
     def is_comparable(self, state: dict[str, Any]) -> bool:
         """Returns from other starts or at another dt cannot be compared with those to come."""
         return np.allclose(state["trial"], self.trial, rtol=1e-12, atol=0)
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.best, self.gap = state["best"], state["gap"]
+        self.best = state["best"]
         for name in ("record", "baseline"):
             setattr(self, name, state[name] and Validation(*state[name]))
         if self.best and not self.is_comparable(state):
             best = self.network.with_weights(self.best)
             self.record, self.baseline = self.run(best), self.baseline and self.run(best, True)
-            self.gap = self.record.gap

@@ -19,7 +19,7 @@ from tests.test_docs import ROOT
 
 # Every stage in a few dozen small updates.
 BRIEF = Tuning(
-    **{"walks": 1, "batches": 2, "walkers": 16, "steps": 2, "check_every": 2, "attempts": 1},
+    **{"walks": 1, "batches": 2, "walkers": 16, "steps": 2, "check_every": 2},
     **{
         "least_exploring": 2,
         "most_exploring": 2,

@@ -204,7 +204,7 @@ def assert_nearly_quickest(agent):
 def test_learning_says_when_it_has_not_converged():
     with pytest.warns(RuntimeWarning, match="stopped before the end"):
         assert not HJBPINN(line(), seed=0).learn(10).converged
-    hopeless = {"learning_rate": 1e-12, "width": 2, "tuning": Tuning(attempts=1)}
+    hopeless = {"learning_rate": 1e-12, "width": 2}
     with pytest.warns(RuntimeWarning, match="runs lose"):
         agent = HJBPINN(CASES["ring"]().problem, seed=0, **hopeless).learn()
     assert agent.finished

@@ -136,7 +136,7 @@ def test_field_cases_are_solved_by_default(name, seed):
 def test_a_steep_final_cost_is_met_at_the_end_of_steady_motion(seed):
     case = first.lane_change()
     with pytest.warns(RuntimeWarning, match="not converged"):  # the best is 0.003
-        agent = HJBPINN(case.problem, seed=seed, tuning=Tuning(attempts=1)).learn()
+        agent = HJBPINN(case.problem, seed=seed).learn()
     assert real_runs(agent, case.starts) < 1
 
 

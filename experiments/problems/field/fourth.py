@@ -1,4 +1,4 @@
-"""The last eight, which were written down after all tuning. The boxes and the penalty are ours."""
+"""Eight published problems that nothing was tuned on. The boxes and the penalty are ours."""
 
 from collections.abc import Callable
 
