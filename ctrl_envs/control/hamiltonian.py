@@ -24,8 +24,8 @@ class Stalling(Record):
     slope there is too small to pay for any effort, so a system started on it would never leave.
     """
 
-    stall_speed: NotNegative = 0.03  # of a typical speed: what counts as standing still
-    stall_shortfall: NotNegative = 0.05  # of the rewards' range: what counts as plainly less
+    stall_speed: NotNegative = 0.1  # of a typical speed: what counts as standing still
+    stall_shortfall: NotNegative = 0.02  # of the rewards' range: what counts as plainly less
     stir: NotNegative = 0.1  # of the controls' range: enough to get moving
 
     def penalty(self, problem: Problem, f: Array, advantage: Array) -> Array:

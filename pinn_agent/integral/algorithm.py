@@ -72,7 +72,8 @@ class IntegralTrainer(Trainer):
             if not k:
                 self.figures = self._measure(paths, targets)
             if schedule.polishing:
-                yield from polish.losses(self.validator, paths.x, self.round_length, rng)
+                visited = paths.along(self.problem.domain, self.round_length * tuning.visited, rng)
+                yield from polish.losses(self.validator, visited, self.round_length, rng)
                 return
             if schedule.stage is not Stage.CONFIRM:
                 targets = levelled(self.validator, paths, targets, self.epsilon)

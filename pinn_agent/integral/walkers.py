@@ -17,10 +17,13 @@ from ctrl_envs.common.deadline import heed_deadline
 from ctrl_envs.compiler import fused, namespace
 from ctrl_envs.control import Jet, follow, jet_of
 from ctrl_envs.dynamics import Method, Noise, diffuse, draw_noise, step
-from ctrl_envs.problem import Problem
+from ctrl_envs.problem import Domain, Problem
+from pinn_agent.arrays import to_numpy
 from pinn_agent.tuning import Tuning
 
 from .walls import Toll, approach_cost
+
+DWELLING = 0.25  # of a usual step's length: what a step that goes nowhere counts for
 
 
 class Paths(NamedTuple):
@@ -35,6 +38,13 @@ class Paths(NamedTuple):
     after: Array  # where the step led
     cut: Array  # the next row is not the successor of this one
     normal: Any = None  # the increments of the problem's own noise
+
+    def along(self, domain: Domain, count: int, rng: np.random.Generator) -> Array:
+        """Some of the states, spread mostly by distance: by time, they would pile up at a goal."""
+        x, y = (to_numpy(part).reshape(-1, domain.size) for part in (self.x, self.after))
+        lengths = np.linalg.norm(domain.between(x, y) / domain.half, axis=1).astype(float) + 1e-30
+        odds = lengths + DWELLING * lengths.mean()
+        return rng.choice(x, count, p=odds / odds.sum())
 
 
 class Pace(NamedTuple):

@@ -14,7 +14,6 @@ from ctrl_envs.common import Array
 from ctrl_envs.common.deadline import heed_deadline
 from ctrl_envs.compiler import rows_of
 from ctrl_envs.control import Jet
-from pinn_agent.arrays import to_numpy
 from pinn_agent.networks import ValueNetwork
 from pinn_agent.training import Loss, Validator
 
@@ -42,11 +41,10 @@ def misses_anywhere(survey: Survey, network: ValueNetwork, rng: np.random.Genera
     return np.append(inside, abs(breaches) / (rate * network.head.resolution(jet.value)))
 
 
-def losses(validator: Validator, paths: Array, count: int, rng: Any) -> Iterator[Loss]:
-    """For `count` batches: on the walkers' paths, anywhere, at rest and on the boundary."""
+def losses(validator: Validator, visited: Array, count: int, rng: Any) -> Iterator[Loss]:
+    """For `count` batches: at the states `visited`, anywhere, at rest and on the boundary."""
     survey, network, tuning = validator.survey, validator.network, validator.tuning
     problem, domain, doom = survey.problem, survey.problem.domain, validator.doom_level
-    visited = rng.permutation(to_numpy(paths).reshape(-1, domain.size))[: count * tuning.visited]
     draw = survey.births if problem.diffusion and domain.open.any() else problem.sample
     anywhere = draw(rng, count * tuning.anywhere)
     edge = sample_boundary(problem, rng, count * tuning.on_edge, padded=bool(problem.diffusion))
