@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ctrl_envs import evaluate
 from ctrl_envs.problem import FiniteControls
 from experiments.accuracy.field.jobs import real_runs
 from experiments.problems import CASES, GROUPS
@@ -13,18 +14,21 @@ from experiments.problems.field import FIELD, number
 from experiments.problems.field.first import FIRST
 from experiments.runner.pool import command_line, results_of
 from experiments.runner.report import write_table
-from experiments.runner.training import build
+from experiments.runner.training import EPISODES, STARTS_SEED, build
 from experiments.runner.worker import Job
 from pinn_agent import HJBPINN, Settings, Tuning
 
 UNSOLVED = 4, 6, 10  # field cases whose excess is too large, or too wild, to show a difference
-PROBLEMS = [name for name in FIRST if number(name) not in UNSOLVED]
+# The first release's median scores. The pendulum is a field case.
+TASKS = {"CartPole-CT-v0": 5000, "CartPoleSwingUp-CT-v0": 3161, "Acrobot-CT-v0": 4269}
+PROBLEMS = [*TASKS, *(name for name in FIRST if number(name) not in UNSOLVED)]
 PROBLEMS += [case.__name__ for group in ("textbook", "awkward") for case in GROUPS[group]]
 CLEAR, SLIGHT_EXCESS, SLIGHT_ERROR = 2, 0.003, 0.0005  # a ratio of misses, and what is no miss
 CAPTION = (
-    "Pairs of runs, on the problems where the part acts. A miss is a field case's excess, or else "
-    "the largest error in V away from kinks, as a share of its range. It is clearly larger if it "
-    f"is {CLEAR} times the other, after adding {SLIGHT_EXCESS:.1%} or {SLIGHT_ERROR:.2%} to both."
+    "Pairs of runs, on the problems where the part acts. A miss is a field case's excess, a task's "
+    "shortfall from the first release's score, or a closed form's largest error in V away from "
+    f"kinks, as a share of its range. It is clearly larger if it is {CLEAR} times the other, after "
+    f"adding {SLIGHT_EXCESS:.1%} to both, or for a closed form {SLIGHT_ERROR:.2%}."
 )
 
 Run = dict[str, Any]
@@ -64,45 +68,54 @@ POLISH = "the polish"
 PARTS = [*EARLY, *ACTING, POLISH]
 
 
-def judged(name: str, case: Any, agent: Any, seconds: float) -> Run:
+def posed(name: str) -> tuple[Any, Callable[[HJBPINN], float]]:
+    """The problem of this name, and what measures an agent's miss on it."""
+    if name in TASKS:
+
+        def shortfall(agent: HJBPINN) -> float:
+            returns = evaluate(agent, name, EPISODES, STARTS_SEED).returns
+            return 1 - returns.mean() / agent.problem.dt / TASKS[name]
+
+        return name, shortfall
+    case: Any = (FIELD | CASES)[name]()
     if name in FIELD:
-        miss = float(np.nanmax(case.excess(real_runs(agent, case.starts))))
-    else:
-        miss = case.errors(agent)["smooth"]
-    return {"name": name, "miss": miss, "passes": agent.check().ok, "seconds": seconds}
+        return case.problem, lambda agent: np.nanmax(case.excess(real_runs(agent, case.starts)))
+    return case.problem, lambda agent: case.errors(agent)["smooth"]
 
 
 def trial(name: str, seed: int, without: str = "") -> Run:
     """A default run also gives the runs `without` the parts that need no training of their own."""
-    case: Any = (FIELD | CASES)[name]()
-    part = EARLY.get(without, Part({}, bool))
+    (problem, miss), part = posed(name), EARLY.get(without, Part({}, bool))
     settings = {
         "tuning": Tuning(**part.without),
         "learning_rate": part.rate * Settings.learning_rate,
     }
-    agent, watch = build("HJBPINN", case.problem, settings | {"seed": seed})
-    trainer, ends = agent._trainer, dict[str, tuple]()
+    agent, watch = build("HJBPINN", problem, settings | {"seed": seed})
+    trainer, unpolished, seconds = agent._trainer, dict[str, tuple](), 0.0
 
     def note(*_: Any) -> bool:
-        """The best network and the time: after the last update, and as the polish begins."""
-        ends[""] = trainer.validator.best, watch.seconds()
+        """The time of the last update, and the best network as the polish begins."""
+        nonlocal seconds
+        seconds = watch.seconds()
         if trainer.schedule.polishing:
-            ends.setdefault(POLISH, ends[""])
+            unpolished.setdefault(POLISH, (trainer.validator.best, seconds))
         return True
 
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # the flag says it
         agent.learn(callback=note)
 
-    def variant(weights: Any, seconds: float, **changes: Any) -> Run:
-        other = HJBPINN(case.problem, tuning=Tuning(**changes), device="cpu")
-        other.set_parameters({"policy": weights})
-        return judged(name, case, other, seconds)
+    def judged(agent: HJBPINN, seconds: float) -> Run:
+        return {"name": name, "miss": miss(agent), "passes": agent.check().ok, "seconds": seconds}
 
-    final = agent.policy.weights(), ends.pop("")[1]
-    run = judged(name, case, agent, final[1])
+    def variant(weights: Any, seconds: float, **changes: Any) -> Run:
+        other = HJBPINN(problem, tuning=Tuning(**changes), device="cpu")
+        other.set_parameters({"policy": weights})
+        return judged(other, seconds)
+
+    final, run = (agent.policy.weights(), seconds), judged(agent, seconds)
     if without or len(trainer.history) == 1:  # which only confirmed the prior
         return run | {"acted": [], "without": {}}
-    others = {k: variant(*then) for k, then in ends.items()}
+    others = {k: variant(*then) for k, then in unpolished.items()}
     others |= {k: variant(*final, **p.without) for k, p in ACTING.items() if p.acts(trainer)}
     return run | {
         "acted": [k for k, part in EARLY.items() if part.acts(trainer)],
@@ -116,7 +129,7 @@ def row(part: str, pairs: list[tuple[Run, Run]]) -> dict[str, str]:
         np.array([[run[key] for run in pair] for pair in pairs]).T
         for key in ("miss", "passes", "seconds")
     )
-    slight = [SLIGHT_EXCESS if run["name"] in FIELD else SLIGHT_ERROR for run, _ in pairs]
+    slight = [SLIGHT_ERROR if run["name"] in CASES else SLIGHT_EXCESS for run, _ in pairs]
     ours, bare = miss.clip(min=0) + slight
     worst = (bare / ours).argmax()
     return {
@@ -133,7 +146,7 @@ def row(part: str, pairs: list[tuple[Run, Run]]) -> dict[str, str]:
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = command_line(__doc__)
-    parser.add_argument("--only", nargs="+", choices=[*FIELD, *CASES], default=PROBLEMS)
+    parser.add_argument("--only", nargs="+", choices=[*TASKS, *FIELD, *CASES], default=PROBLEMS)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args(argv)
