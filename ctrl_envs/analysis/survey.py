@@ -12,12 +12,11 @@ from ctrl_envs.common import Array
 from ctrl_envs.problem import (
     CROSSINGS,
     MAX_PACE,
-    MILD,
     Domain,
     FiniteControls,
     Problem,
     Softened,
-    linearise,
+    jacobian_of,
     speeds,
 )
 
@@ -108,7 +107,7 @@ class Survey:
         self.h, self._paces = STRIDE / self.speed, slopes.mean(0) + 1e-300
         if scales.stiff:  # the softened modes set the step, but not the speed
             self.speed, self.h = scales.speed, SOFTENING / scales.speed / 2
-            if scales.pace < MILD * scales.speed:
+            if scales.mild:
                 self.h = min(self.h, STRIDE / scales.pace)
         longest = self.h if scales.stiff else TURN / self._fastest_rate()
         self.h = self.gait = self.stride = min(self.h, longest)
@@ -279,7 +278,7 @@ class Survey:
         problem, rng = self.problem, np.random.default_rng(0)
         x = self.births(rng, min(2**20 // problem.domain.size**2, 128))
         u = problem.control_set.sample(rng, len(x))
-        jacobian = linearise(problem.f, problem.domain, x, u)[1]
+        jacobian = jacobian_of(problem.f, problem.domain, x, u)
         return float(np.median(abs(np.linalg.eigvals(jacobian)).max(1))) + 1e-300
 
     def _highest_payout(self) -> float:

@@ -56,20 +56,15 @@ def _near_edges(problem: Problem, x: Array, u: Array, p: Array, h: Array) -> tup
     """
     domain, half = problem.domain, problem.domain.half
     move, reach = displacement(problem, x, u, h), h[:, None] * problem.scales.steering / half
-    ahead = x + move
     side, axis = np.nonzero([~domain.periodic & (problem.scales.steering > 0)] * 2)
     if not len(axis) and not problem.regions:
         return ()
     # For each boundary: how far inside it u leads, its outward normal, and the reach of steering.
-    gaps = [*(domain.clearance(ahead)[side, :, axis] / half[axis, None])]
+    gaps = [*(domain.clearance(x + move)[side, :, axis] / half[axis, None])]
     normals = [*(np.eye(domain.size)[axis].T * (2 * side - 1)).T]
     reaches = [*reach.T[axis]]
     for region in problem.regions:
-        gap, normal = region.distance(domain.confine(ahead))
-        if region is problem.obstacle:
-            # A move can cut a convex one and end outside it, so it keeps to this side of a tangent.
-            beyond, normal = normal, region.distance(x)[1]
-            gap = gap - np.maximum(((beyond - normal) * move / half).sum(1), 0) / 2
+        gap, normal = region.gap_after(x, move)
         gaps, normals = [*gaps, gap], [*normals, -normal * region.across]
         reaches.append((abs(normal) * reach).sum(1))
     levels = np.stack(gaps)

@@ -30,7 +30,7 @@ class Stalling(Record):
 
     def penalty(self, problem: Problem, f: Array, advantage: Array) -> Array:
         """For moving at f, if that earns more than V does at the rate `advantage`."""
-        scales, speed = problem.scales, abs(f / problem.domain.half)[:, problem.moving].max(1)
+        scales, speed = problem.scales, abs(f * (problem.moving / problem.domain.half)).max(1)
         span = scales.rates[1] - scales.rates[0]
         still = (speed < self.stall_speed * scales.speed) & (not problem.diffusion)
         return span * (still & (advantage < -self.stall_shortfall * span))

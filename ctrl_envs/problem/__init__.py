@@ -5,6 +5,6 @@ from .controls import FiniteControls
 from .domain import NUDGE, Domain, Stencil
 from .problem import Problem, round_down
 from .regions import Region
-from .scales import CROSSINGS, MAX_PACE, MILD, speeds
+from .scales import CROSSINGS, MAX_PACE, speeds
 from .search import Form
-from .stiffness import Softened, damped, linearise
+from .stiffness import Softened, damped, jacobian_of, linearise

@@ -14,7 +14,7 @@ from ctrl_envs.compiler import where_needed
 from .axes import Angle, Choices, Interval
 from .controls import control_set
 from .domain import Domain
-from .regions import Region
+from .regions import Obstacle, Region
 from .snapshot import KEPT, Shapes, Snapshot, snapshot
 
 PROBES = 4099
@@ -29,7 +29,7 @@ class Equations:
     Attributes:
         sign: What turns a reward or a value into the user's terms.
         functions: The snapshot of each function that was given, by its argument's name.
-        moving: The coordinates of the state, but for the time.
+        moving: 1 for each coordinate of the state, but 0 for the time.
         noises: How many Brownian motions drive the state.
         offset: A constant that is taken from the reward.
     """
@@ -42,7 +42,7 @@ class Equations:
         self.controls = _axes("controls", given["controls"], Interval, Angle, Choices)
         self.discount_rate = not_negative("discount_rate", given["discount_rate"])
         self.horizon = None if given["horizon"] is None else positive("horizon", given["horizon"])
-        self.moving = slice(len(self.states))
+        self.moving = np.array([1.0] * len(self.states) + [0.0] * bool(self.horizon))
         if self.horizon:
             self.states += (Interval(0, self.horizon, ("saturate", "terminal")),)
         self.control_set, self.domain = control_set(self.controls), Domain(self.states)
@@ -71,7 +71,7 @@ class Equations:
         self.domain = self._padded(u) if box is None else self.tried_on(Domain(self.states, box), u)
         target, obstacle = (take(name, NUMBER, x) for name in ("target", "obstacle"))
         self.target = target and Region(target, self.domain)
-        self.obstacle = obstacle and Region(obstacle, self.domain, timed=bool(self.horizon))
+        self.obstacle = obstacle and Obstacle(obstacle, self.domain, self.moving)
         self.regions = [region for region in (self.target, self.obstacle) if region]
         self.can_end = bool(self.domain.endings.any() or self.target)
         exits = self.target or self.domain.endings.sum() > bool(self.horizon)

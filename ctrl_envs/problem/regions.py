@@ -24,9 +24,9 @@ class Region:
         across: 1 for each coordinate in which a state can be pushed out, which time is not.
     """
 
-    def __init__(self, level: Snapshot, domain: Domain, timed: bool = False) -> None:
+    def __init__(self, level: Snapshot, domain: Domain, across: Array | float = 1.0) -> None:
         self.level, self.domain, self.stride = level, domain, 0.06
-        self.across = 1.0 * (np.arange(domain.size) < domain.size - timed)
+        self.across = across + np.zeros(domain.size)
         self._nudge = NUDGE / 1000 if level.program else NUDGE  # which is in float64
         x = domain.sample(np.random.default_rng(0), PROBES)
         if (self(x) < 0).all():
@@ -58,6 +58,10 @@ class Region:
         squares = gradient**2 @ np.maximum(self.across, 1e-6)  # the set may appear all at once
         slope = np.maximum(np.sqrt(squares), 1e-300)
         return self(x).clip(-9 * slope, 9 * slope) / slope, gradient / slope[:, None]
+
+    def gap_after(self, x: Array, move: Array) -> tuple[Array, Array]:
+        """The `distance` where a straight move from x ends."""
+        return self.distance(self.domain.confine(x + move))
 
     def project(self, x: Array, steps: int = 4) -> Array:
         """The states just outside the boundary that Newton's method reaches from x."""
@@ -97,3 +101,11 @@ class Region:
         tip = (nearest + gap * ((b - c - fall + rise) / (fall + rise)).clip(-1, 1)).clip(0, 1)
         met = (nearest + gap * (b / fall - 1)).clip(0, tip)
         return np.where(look(tip[None])[0] < 0, np.minimum(met, share), share)
+
+
+class Obstacle(Region):
+    def gap_after(self, x: Array, move: Array) -> tuple[Array, Array]:
+        """From a tangent, since a move can cut a convex obstacle and end outside it."""
+        (gap, beyond), normal = super().gap_after(x, move), self.distance(x)[1]
+        turn = ((beyond - normal) * move / self.domain.half).sum(1)
+        return gap - np.maximum(turn, 0) / 2, normal

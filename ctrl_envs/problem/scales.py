@@ -26,6 +26,7 @@ class Scales:
     Attributes:
         stiff: Whether some modes are too fast to follow. The other scales then leave them out.
         fast: Marks the coordinates that such modes move.
+        mild: Whether they are only a little too fast.
         speed: Half-widths of the box that a typical state crosses in a unit of time.
         pace: The speed that a controller must keep up with. Fast modes count if they are mild,
             or are all that moves besides the clock, since they are then the whole problem.
@@ -52,7 +53,8 @@ class Scales:
         if not self.speed:
             raise ValueError("dynamics is zero everywhere, and no discount sets a time")
         alone = problem.horizon and slow is not None and not slow[:-1].any()
-        most = MAX_PACE if alone or typical < MILD * self.speed else 1
+        self.mild = typical < MILD * self.speed
+        most = MAX_PACE if alone or self.mild else 1
         self.pace = float(np.clip(typical, self.speed, most * self.speed))
         slowest = min(max(float(moves.mean(0).min()), self.speed / 30), self.speed)
         longest = min(1 / rho if rho else math.inf, problem.horizon or math.inf)

@@ -15,10 +15,14 @@ SKEW = 1 + 1e-11  # so that a round step and a round unstable rate never make I 
 GAP = 20  # between the fast modes' rate and the slow coordinates' speed
 
 
+def jacobian_of(f: Dynamics, domain: Domain, x: Array, u: Array) -> Array:
+    """J, (B, n, n), in half-widths of the box."""
+    return domain.derivatives(f, x, u).mT * (domain.half / domain.half[:, None])
+
+
 def linearise(f: Dynamics, domain: Domain, x: Array, u: Array) -> tuple[Array, Array]:
-    """f, (B, n), and its Jacobian J, (B, n, n), both in half-widths of the box."""
-    half = domain.half
-    return f(x, u) / half, domain.derivatives(f, x, u).mT * (half / half[:, None])
+    """f, (B, n), in the same units, and J."""
+    return f(x, u) / domain.half, jacobian_of(f, domain, x, u)
 
 
 def damped(jacobian: Array, h: float | Array, slope: Array) -> Array:
@@ -65,6 +69,6 @@ class Softened:
 
     def __call__(self, x: Array, u: Array) -> Array:
         held = u if self.about is None else self.about + np.zeros(u.shape)
-        jacobian = linearise(self.f, self.domain, x, held)[1]
+        jacobian = jacobian_of(self.f, self.domain, x, held)
         once = damped(jacobian, self.theta, self.f(x, u) / self.domain.half)
         return (2 * once - damped(jacobian, self.theta, once)) * self.domain.half

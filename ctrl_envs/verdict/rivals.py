@@ -36,11 +36,10 @@ def rivals_at(survey: Survey, x: Array, noisy: bool, rng: np.random.Generator) -
     times, shifts = (DETOURS[2::2], SHIFTS) if noisy else (DETOURS, SHIFTS[1:3])
     sides = rng.random((len(times), len(x), controls.size)) < 0.5
     held = np.where(np.concatenate([sides, ~sides]), controls.high, controls.low)
-    untimed = np.arange(domain.size) < domain.size - bool(problem.horizon)
-    way = domain.half * untimed * rng.choice([-1, 1], x.shape)
+    way = domain.half * problem.moving * rng.choice([-1, 1], x.shape)
     gaps = abs(domain.between(x[:, None], survey.peaks) / domain.half).max(2)
     centre, zero = survey.peaks[gaps.argmin(1)], np.zeros(x.shape)
-    lenses = [(zoom * untimed + zero, zero) for zoom in (0, *ZOOMS)]
+    lenses = [(zoom * problem.moving + zero, zero) for zoom in (0, *ZOOMS)]
     lenses += [(zero, size * way) for size in shifts]
     every = [Rivals(held[0], zero[:, 0], Lens(zoom, centre, shift)) for zoom, shift in lenses]
     every += [

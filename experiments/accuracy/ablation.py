@@ -11,17 +11,16 @@ from ctrl_envs.problem import FiniteControls
 from experiments.accuracy.field.jobs import real_runs
 from experiments.problems import CASES, GROUPS
 from experiments.problems.field import FIELD, number
-from experiments.problems.field.first import FIRST
 from experiments.runner.pool import command_line, results_of
 from experiments.runner.report import write_table
 from experiments.runner.training import EPISODES, STARTS_SEED, build
 from experiments.runner.worker import Job
 from pinn_agent import HJBPINN, Settings, Tuning
 
-UNSOLVED = 4, 6, 10  # field cases whose excess is too large, or too wild, to show a difference
+CHOSEN = {*range(1, 18)} - {4, 6, 10}  # whose excess is too large, or too wild, to show a change
 # The first release's median scores. The pendulum is a field case.
 TASKS = {"CartPole-CT-v0": 5000, "CartPoleSwingUp-CT-v0": 3161, "Acrobot-CT-v0": 4269}
-PROBLEMS = [*TASKS, *(name for name in FIRST if number(name) not in UNSOLVED)]
+PROBLEMS = [*TASKS, *(name for name in FIELD if number(name) in CHOSEN)]
 PROBLEMS += [case.__name__ for group in ("textbook", "awkward") for case in GROUPS[group]]
 CLEAR, SLIGHT_EXCESS, SLIGHT_ERROR = 2, 0.003, 0.0005  # a ratio of misses, and what is no miss
 CAPTION = (

@@ -12,7 +12,11 @@ from baselines.grid.evaluation import correction
 from ctrl_envs import Interval
 from ctrl_envs.scoring import steer
 from experiments.problems import CASES
-from experiments.problems.field import FIELD, first
+from experiments.problems.field import (
+    FIELD,
+    abstract,
+    processes,
+)
 from tests.support import line
 
 PENDULUM = "Pendulum-CT-v0"
@@ -39,7 +43,7 @@ def test_v_is_near_the_best_with_noise(name):
 
 
 def test_a_long_wait_takes_no_nodes_and_earns_its_rate(tmp_path, monkeypatch):
-    problem = first.long_horizon(1000).problem
+    problem = abstract.long_horizon(1000).problem
     problem = problem.replace(cost=lambda x, u: 1 + (x[:, 0] ** 2 + u[:, 0] ** 2) / 2)
     GridDP(problem, (81, 201)).learn().save(tmp_path / "grid")
     monkeypatch.setattr("ctrl_envs.analysis.survey.SETTLING", 20)  # the file keeps its own wait
@@ -72,7 +76,7 @@ def test_nodes_go_to_the_axis_that_needs_them():
 
 
 @pytest.mark.parametrize(
-    ("env", "most"), [(first.reactor().problem, 20_000), ("Acrobot-CT-v0", 60_000)]
+    ("env", "most"), [(processes.reactor().problem, 20_000), ("Acrobot-CT-v0", 60_000)]
 )
 def test_it_stops_at_the_budget_and_owns_up_to_the_error(env, most, monkeypatch):
     monkeypatch.setattr(refinement, "MAX_NODES", most)

@@ -13,9 +13,13 @@ from ctrl_envs.analysis import Survey
 from ctrl_envs.control import unconstrained
 from ctrl_envs.problem import Domain
 from ctrl_envs.problem.controls import control_set
+from experiments.accuracy.field.jobs import real_runs
 from experiments.problems import CASES, textbook
 from experiments.problems.case import lqr
-from experiments.problems.field import first
+from experiments.problems.field import (
+    abstract,
+    populations,
+)
 from experiments.problems.textbook import two_exits
 from tests.support import Constant, line, maximise, run_episode
 
@@ -182,7 +186,7 @@ def test_a_singular_arc_is_held_with_an_interior_control(dt):
 @pytest.mark.parametrize("dt", [0.25, 0.5])
 def test_a_wall_is_ridden_without_a_push_though_the_flow_curves(dt):
     """With V = 0 the epidemic runs free, until the control must hold it at capacity."""
-    problem = first.epidemic().problem.replace(dt=dt)
+    problem = populations.epidemic().problem.replace(dt=dt)
     agent, env = greedy_on(problem, lambda x: 0 * x[:, 0]), ControlEnv(problem)
     x, infected, pushed = env.reset(options={"state": [0.99, 0.001]})[0], [], 0
     for _ in range(round(100 / dt)):
@@ -196,7 +200,16 @@ def test_a_running_clock_does_not_hide_a_stall_on_a_kink():
     def rounded(x):
         return -((np.hypot(x[:, 0], 0.02) - 1) ** 2) / (3 - 2 * x[:, 1])
 
-    assert abs(greedy_on(first.two_ends().problem, rounded).simulate([0, 0]).x[-1, 0]) > 0.65
+    assert abs(greedy_on(abstract.two_ends().problem, rounded).simulate([0, 0]).x[-1, 0]) > 0.65
+
+
+@pytest.mark.parametrize("width", [0.02, 0.04])
+def test_a_start_on_a_rounded_kink_is_left_in_good_time(width):
+    def rounded(x):
+        return -((np.hypot(x[:, 0], width) - 1) ** 2) / (3 - 2 * x[:, 1])
+
+    case = abstract.two_ends()
+    assert case.excess(real_runs(greedy_on(case.problem, rounded), case.starts)) < 0.01
 
 
 @given(st.floats(-1, 2), st.floats(-9, 9))

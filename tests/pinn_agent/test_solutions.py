@@ -178,6 +178,13 @@ def test_between_two_goals_the_agent_picks_a_side(seed):
 
 
 @SLOW
+def test_walkers_that_wait_at_a_goal_do_not_spoil_the_polish(seed, unchecked):
+    errors = (case := CASES["two_goals"]()).errors(HJBPINN(case.problem, seed=seed).learn())
+    assert errors["smooth"] < 0.001
+    assert errors["kink"] < 0.03
+
+
+@SLOW
 def test_saving_under_a_borrowing_limit(seed):
     agent = solved(CASES["saving"](), seed)
     assert agent.control([0, 6.137])[:, 0] == pytest.approx([1, 2], rel=0.01)

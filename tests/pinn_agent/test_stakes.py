@@ -11,7 +11,12 @@ from numpy.testing import assert_allclose
 from ctrl_envs import Interval
 from ctrl_envs.analysis import Clock, Survey
 from experiments.accuracy.field.jobs import real_runs
-from experiments.problems.field import FIELD, first
+from experiments.problems.field import (
+    FIELD,
+    abstract,
+    economics,
+    vehicles,
+)
 from pinn_agent import HJBPINN, Tuning
 from pinn_agent.integral.routes import states_on_routes
 from pinn_agent.integral.walls import Toll, approach_cost
@@ -35,7 +40,7 @@ def test_births_go_along_the_runs_and_mostly_where_v_misjudges_them():
 
 
 def test_nearing_a_wall_costs_as_a_smeared_push_and_resting_or_leaving_is_free():
-    problem, berth = first.bryson_denham().problem, 0.01
+    problem, berth = abstract.bryson_denham().problem, 0.01
     x, u = np.zeros((10_001, 3)), np.zeros((10_001, 1))
     x[:, 0] = np.linspace(0, 1 / 9, len(x))
     for speed in (0.2, 1):
@@ -51,7 +56,7 @@ def test_a_wall_that_the_control_can_stop_at_has_no_berth():
 
 
 def test_the_toll_rises_with_what_is_at_stake_up_to_the_envs_own():
-    problem = first.bryson_denham().problem
+    problem = abstract.bryson_denham().problem
     prices = Toll(10, 4, 0.01).price(problem, np.array([0, 6, 1e6]))
     assert_allclose(prices, [40, 100, problem.scales.wall_penalty])
 
@@ -66,7 +71,7 @@ def test_the_clock_spans_two_features_and_knows_their_derivatives(share, lead):
 
 @pytest.mark.parametrize("horizon", [100, 1000])
 def test_steps_follow_the_dynamics_however_far_off_the_horizon(horizon):
-    near, far = (Survey(first.long_horizon(each).problem) for each in (10, horizon))
+    near, far = (Survey(abstract.long_horizon(each).problem) for each in (10, horizon))
     assert far.h == pytest.approx(near.h, rel=0.1)
     assert near.lead == 0
     assert 5 < horizon - far.lead < 30
@@ -83,11 +88,11 @@ def test_steps_follow_the_dynamics_however_far_off_the_horizon(horizon):
     ],
 )
 def test_no_time_is_skipped_unless_the_best_path_would_wait(changes):
-    assert Survey(first.long_horizon(100).problem.replace(**changes)).lead == 0
+    assert Survey(abstract.long_horizon(100).problem.replace(**changes)).lead == 0
 
 
 def test_a_wait_earns_the_best_rate_and_is_saved():
-    problem = first.long_horizon(1000).problem
+    problem = abstract.long_horizon(1000).problem
     problem = problem.replace(reward=lambda x, u: 1 - x[:, 0] ** 2 - u[:, 0] ** 2)
     HJBPINN(problem, seed=0).learn(10).save(file := io.BytesIO())
     agent = HJBPINN.load(file, problem)
@@ -97,20 +102,20 @@ def test_a_wait_earns_the_best_rate_and_is_saved():
 
 
 def test_the_top_is_the_peak_of_a_steep_final_reward_and_all_that_comes_before():
-    assert Survey(first.lane_change().problem).top == pytest.approx(0, abs=1e-3)
+    assert Survey(vehicles.lane_change().problem).top == pytest.approx(0, abs=1e-3)
     slow = line(states=[Interval(0, 1, "saturate")], discount_rate=0, horizon=1000)
     assert Survey(slow).top == pytest.approx(1000)
 
 
 def test_the_level_under_a_horizon_counts_only_on_a_rate_that_can_be_kept_up():
-    survey = Survey(first.battery().problem)
+    survey = Survey(economics.battery().problem)
     assert survey.top > 5000  # if it could sell all day, at the highest price
     assert survey.level == pytest.approx(40 * 4, abs=1)
 
 
 @pytest.mark.filterwarnings("ignore:HJBPINN has not converged")
 def test_the_scale_comes_down_to_what_is_at_stake_however_wide_vs_range(seed):
-    trainer = HJBPINN(first.bryson_denham().problem, seed=seed).learn(32 * 90)._trainer
+    trainer = HJBPINN(abstract.bryson_denham().problem, seed=seed).learn(32 * 90)._trainer
     assert trainer.survey.spread > 2000
     assert trainer.network.spread < 12  # a run costs 4
 
@@ -134,7 +139,7 @@ def test_field_cases_are_solved_by_default(name, seed):
 
 @SLOW
 def test_a_steep_final_cost_is_met_at_the_end_of_steady_motion(seed):
-    case = first.lane_change()
+    case = vehicles.lane_change()
     with pytest.warns(RuntimeWarning, match="not converged"):  # the best is 0.003
         agent = HJBPINN(case.problem, seed=seed).learn()
     assert real_runs(agent, case.starts) < 1

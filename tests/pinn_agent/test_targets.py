@@ -50,6 +50,13 @@ def test_lambda_returns_are_the_weighted_mean_of_n_step_returns(seed):
         assert_allclose(ours, expected, atol=1e-12)
 
 
+def test_states_along_paths_do_not_pile_up_where_walkers_wait():
+    rng, domain = np.random.default_rng(0), slow_lq().problem.domain
+    x = np.where(np.arange(1000) < 100, rng.uniform(0.5, 1, 1000), 0).reshape(10, 100, 1)
+    paths = random_paths(rng)[0]._replace(x=x, after=0.9 * x)
+    assert 0.1 < (paths.along(domain, 2000, rng) == 0).mean() < 0.25  # though nine in ten wait
+
+
 def test_reliance_is_the_share_of_a_constant_that_reaches_the_return():
     paths, following = random_paths(np.random.default_rng(0))
     returns, reliance = lambda_returns(paths, following, TRACE)
