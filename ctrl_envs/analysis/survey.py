@@ -56,7 +56,7 @@ class Survey:
         h: A time step in which a typical state moves a short way, under a random control.
         gait: The same under a good control, if one is known and it is gentler.
         stride: The same for exploring, which may be long enough to ring about the rest.
-        refinement: The share of h that is short enough to resolve a small goal.
+        refinement: The share of h that is short enough to resolve a small goal, or a pulse.
         extra_discount: What the discount rate lacks for V to settle in the time of the task.
         memory: 1/ρ, or with little or no discount, a time that is long enough to stand in for it.
         switches: Whether a continuous control jumps as ∇V varies.
@@ -117,7 +117,12 @@ class Survey:
             self.h, self.gait = min(self.h, steady), min(gait, steady)
             self.stride = min(gait, 2 * steady)
 
-        self.refinement = float(np.clip(radius / 3 / STRIDE, FINEST, 1))
+        self.switches, finest = switches(problem), radius / 3 / STRIDE
+        if self.switches and not scales.form.parabolic:
+            # Half such a control may do little, so it acts in pulses, which must not overshoot.
+            pulse = self.h * (scales.steering / problem.domain.half).max() / 2
+            finest = min(finest, 2 * COARSE / pulse)
+        self.refinement = float(np.clip(finest, FINEST, 1))
         rho = problem.discount_rate
         self.memory = min(1 / rho if rho else math.inf, 10 * scales.timescale)
         # A difference in the reward rate that would change V by a ten-thousandth of its spread.
@@ -129,7 +134,6 @@ class Survey:
         if problem.horizon and self.lead:
             self._skip_the_wait(problem.horizon)
         rho = self.problem.discount_rate
-        self.switches = switches(self.problem)
         task = min(scales.timescale, (problem.horizon or math.inf) - self.lead)
         self.extra_discount = 1 / task - rho if rho * task < 0.999 else 0.0
 

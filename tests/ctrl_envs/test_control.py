@@ -196,6 +196,17 @@ def test_a_wall_is_ridden_without_a_push_though_the_flow_curves(dt):
     assert pushed < 0.05  # where the best run costs 42
 
 
+def test_a_control_that_acts_in_pulses_costs_much_the_same_at_any_dt():
+    """This V has the right slope for a pulse to pay, and the kink at which one overshoots."""
+
+    def value(x):
+        return -(x[:, 0] ** 2 + 0.5 * np.hypot(x[:, 1], 0.01) + (x[:, 0] + x[:, 1]) ** 2)
+
+    problem, x = abstract.cubed_force().problem, np.array([[1, 0, 0], [0.9, 0.1, 0]])
+    costs = [real_runs(greedy_on(problem.replace(dt=dt), value), x) for dt in (0.01, 0.03, 0.05)]
+    assert_allclose(costs, [costs[0]] * 3, rtol=0.1)
+
+
 def test_a_running_clock_does_not_hide_a_stall_on_a_kink():
     def rounded(x):
         return -((np.hypot(x[:, 0], 0.02) - 1) ** 2) / (3 - 2 * x[:, 1])
