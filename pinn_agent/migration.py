@@ -1,4 +1,4 @@
-"""From a saved agent of format 1 to the present one."""
+"""From an agent that an earlier version saved to the present one."""
 
 import itertools
 import math
@@ -9,8 +9,23 @@ import numpy as np
 from ctrl_envs.analysis import Survey
 from ctrl_envs.common import Array
 
+from .arrays import to_numpy
 from .networks import ValueNetwork
-from .training import Stage
+from .training import Soap, Stage
+
+
+def with_whole_layers(saved: dict[str, Any], network: ValueNetwork) -> dict[str, Any]:
+    """The method once explored with a part of each layer, kept no routes, and counted attempts.
+
+    The weights were saved whole, but the optimisers' moments for that part alone. They begin again,
+    as they did when the network widened.
+    """
+    if "units" not in (state := dict((saved.get("trainer") or {}).get("state", {}))):
+        return saved
+    if state.pop("units"):
+        state |= {"optimisers": [Soap(to_numpy(w)).state for w in network.trained()], "steps": 0}
+    state["schedule"] = {k: v for k, v in state["schedule"].items() if k != "attempt"}
+    return saved | {"trainer": saved["trainer"] | {"state": {"routes": state["walkers"]} | state}}
 
 
 def agent_from_1(saved: dict[str, Any]) -> dict[str, Any]:
@@ -46,7 +61,7 @@ def with_clock(part: Any, survey: Survey, network: ValueNetwork) -> Any:
         shape = np.shape(weights.get("body.stack0", ()))
         return "clock.horizon" not in weights and shape[2:] == (inputs,)
 
-    if "optimisers" in part and lacks_it(part["network"]):
+    if "optimisers" in part and lacks_it(part["network"]) and not part.get("units"):
         part = part | {"optimisers": _widened_moments(part["optimisers"], network)}
     if not lacks_it(part):
         return {key: with_clock(value, survey, network) for key, value in part.items()}

@@ -120,7 +120,7 @@ class Survey:
         self.switches, finest = switches(problem), radius / 3 / STRIDE
         if self.switches and not scales.form.parabolic:
             # Half such a control may do little, so it acts in pulses, which must not overshoot.
-            pulse = self.h * (scales.steering / problem.domain.half).max() / 2
+            pulse = self.h * (problem.scales.steering / problem.domain.half).max() / 2
             finest = min(finest, 2 * COARSE / pulse)
         self.refinement = float(np.clip(finest, FINEST, 1))
         rho = problem.discount_rate

@@ -29,11 +29,14 @@ class Stalling(Record):
     stir: NotNegative = 0.1  # of the controls' range: enough to get moving
 
     def penalty(self, problem: Problem, f: Array, advantage: Array) -> Array:
-        """For moving at f, if that earns more than V does at the rate `advantage`."""
+        """For moving at f, if that earns more than V does at the rate `advantage`.
+
+        It outweighs any effort, but little of the progress that a slow, braking state makes.
+        """
         scales, speed = problem.scales, abs(f * (problem.moving / problem.domain.half)).max(1)
         span = scales.rates[1] - scales.rates[0]
         still = (speed < self.stall_speed * scales.speed) & (not problem.diffusion)
-        return span * (still & (advantage < -self.stall_shortfall * span))
+        return (scales.effort - advantage) * (still & (advantage < -self.stall_shortfall * span))
 
 
 def hamiltonian(problem: Problem, x: Array, u: Array, p: Array, hessian: Array | None) -> Array:

@@ -36,6 +36,7 @@ class Scales:
         span: About the most that those can make V vary by.
         wall_penalty: What it costs to push a half-width through a wall.
         steering: About the most that the control changes each coordinate's rate by.
+        effort: The same for the reward rate.
         steers_noise: Whether it changes the diffusion.
         fading: Marks the ends of the padding at which noise dies away, so as not to meet a wall.
         form: What the Hamiltonian is as a function of u.
@@ -72,6 +73,7 @@ class Scales:
         ends = [problem.f(x, np.where(s, controls.low, controls.high)) for s in (sides, ~sides)]
         between = problem.f(x, u) - problem.f(x, others)  # a heading's two ends are the same
         self.steering = abs(np.vstack([ends[0] - ends[1], between])).max(0)
+        self.effort = float(abs(problem.r(x, u) - problem.r(x, others)).max())
         noises = [problem.sigma(x, v) for v in (u, others)] if problem.diffusion else [0, 0]
         self.steers_noise = not np.array_equal(*noises)
         # A continuous control that steers the noise would take free risks where that has faded.

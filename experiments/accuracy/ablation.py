@@ -15,7 +15,7 @@ from experiments.runner.pool import command_line, results_of
 from experiments.runner.report import write_table
 from experiments.runner.training import EPISODES, STARTS_SEED, build
 from experiments.runner.worker import Job
-from pinn_agent import HJBPINN, Settings, Tuning
+from pinn_agent import HJBPINN, Tuning
 
 CHOSEN = {*range(1, 18)} - {4, 6, 10}  # whose excess is too large, or too wild, to show a change
 # The first release's median scores. The pendulum is a field case.
@@ -36,7 +36,6 @@ Run = dict[str, Any]
 class Part(NamedTuple):
     without: dict[str, Any]  # for `Tuning`
     acts: Callable[[Any], Any]  # whether it did, given the trainer after a default run
-    rate: float = 1  # of the learning rate, so that the whole network's stays as it is
 
 
 def _finite(trainer: Any) -> bool:
@@ -46,7 +45,6 @@ def _finite(trainer: Any) -> bool:
 # These change training from its start, so each needs a run of its own.
 EARLY = {
     "rescaling": Part({"rescaling": 0}, bool),
-    "narrowing": Part({"narrow": 1024}, lambda t: t.settings.width > t.tuning.narrow, 0.5),
     "the late prior": Part({"late_prior": False}, lambda t: _finite(t) and t.network.prior),
     "relaxing the level": Part(
         {"relaxation": 0}, lambda t: not (t.problem.horizon or t.problem.target)
@@ -85,11 +83,7 @@ def posed(name: str) -> tuple[Any, Callable[[HJBPINN], float]]:
 def trial(name: str, seed: int, without: str = "") -> Run:
     """A default run also gives the runs `without` the parts that need no training of their own."""
     (problem, miss), part = posed(name), EARLY.get(without, Part({}, bool))
-    settings = {
-        "tuning": Tuning(**part.without),
-        "learning_rate": part.rate * Settings.learning_rate,
-    }
-    agent, watch = build("HJBPINN", problem, settings | {"seed": seed})
+    agent, watch = build("HJBPINN", problem, {"tuning": Tuning(**part.without), "seed": seed})
     trainer, unpolished, seconds = agent._trainer, dict[str, tuple](), 0.0
 
     def note(*_: Any) -> bool:

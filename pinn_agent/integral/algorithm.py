@@ -106,7 +106,6 @@ class IntegralTrainer(Trainer):
 
     def _begin_annealing(self) -> None:
         self.schedule.enter(Stage.ANNEAL)
-        self._use(None)
         if not self.network.prior and self._pins and (prior := self._prior(late=True)):
             self.network.pin(prior, self.survey.top)
             self.average.follow(self.network)
@@ -171,7 +170,7 @@ class IntegralTrainer(Trainer):
 
     @property
     def learning_rate(self) -> float:
-        narrowness = min(self.tuning.narrow / (self.network.body.used or self.settings.width), 1)
+        narrowness = min(self.tuning.narrow / self.settings.width, 1)
         return self.settings.learning_rate * self.schedule.rate * narrowness
 
     # The prior
@@ -240,8 +239,6 @@ class IntegralTrainer(Trainer):
         self.lengths = np.ones_like(half) if settings.epsilon else half
         if settings.network == "mlp":
             weight *= tuning.sharpness
-            if settings.width > tuning.narrow:
-                network.body.narrow(max(tuning.narrow, settings.width // 2))
         self.average = network.with_weights(network.weights())
 
     def _begin(self) -> None:
@@ -249,15 +246,8 @@ class IntegralTrainer(Trainer):
         self.schedule = Schedule(self.tuning, min(n, 2.5 * n**0.5), detail)
         self.average.follow(self.network)
 
-    def _use(self, units: int | None) -> None:
-        """Train only the first units of each layer, or for None, all."""
-        if units != self.network.body.used:
-            self.network.body.used = self.average.body.used = units
-            self._forget_moments()
-
     def _adopt(self, weights: Weights) -> None:
         super()._adopt(weights)
-        self._use(None)
         self.average.follow(self.network)
         if self.schedule.polishing:  # which is only for a network that the walkers have vouched for
             self._begin()
@@ -265,18 +255,16 @@ class IntegralTrainer(Trainer):
     def _state(self) -> dict[str, Any]:
         schedule = {k: v for k, v in vars(self.schedule).items() if k != "tuning"}
         own: dict[str, Any] = {"schedule": schedule, "average": self.average.weights()}
-        own |= {"units": self.network.body.used, "walkers": to_numpy(self.walkers)}
-        return super()._state() | own | {"routes": self.sampler.routes}
+        own |= {"walkers": to_numpy(self.walkers), "routes": self.sampler.routes}
+        return super()._state() | own
 
     def _restore(self, state: dict[str, Any]) -> None:
-        counts = {name: state["schedule"][name] for name in vars(self.schedule) if name != "tuning"}
-        self.schedule = schedule = Schedule(self.tuning, **counts)
+        self.schedule = schedule = Schedule(self.tuning, **state["schedule"])
         schedule.stage = Stage(schedule.stage)
         if not self.validator.is_comparable(state["validator"]):
             schedule.record = None
-        self._use(state["units"])
         self.average.set_weights(state["average"])
-        self.sampler.routes = state.get("routes", state["walkers"])  # which older files lack
+        self.sampler.routes = state["routes"]
         # It may have been saved on another device, which has another number of walkers.
         self.walkers = like(self.walkers, np.resize(state["walkers"], tuple(self.walkers.shape)))
         super()._restore(state)

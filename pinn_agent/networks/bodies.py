@@ -28,7 +28,6 @@ class Layers(nn.Module):
     def __init__(self, widths: list[int], activations: Sequence[Activation]) -> None:
         super().__init__()
         self.activations = activations
-        self.used: int | None = None  # if not all, the first units of each layer
         self._places: list[Any] = []  # of the memory that `_arithmetic` is a view of
         shapes = itertools.groupby(itertools.pairwise([*widths, 1]))
         for i, ((inputs, outputs), group) in enumerate(shapes):
@@ -42,10 +41,8 @@ class Layers(nn.Module):
     def arithmetic(self) -> Perceptron:
         """The weights in place: changing them changes the network."""
         stacks: Any = self._parameters.values()
-        if (places := [self.used, *(stack.data_ptr() for stack in stacks)]) != self._places:
-            first, *others = (view(stack)[:, : self.used] for stack in stacks)
-            weights = [first, *(stack[..., : self.used] for stack in others)]
-            self._arithmetic = Perceptron(weights, self.activations)
+        if (places := [stack.data_ptr() for stack in stacks]) != self._places:
+            self._arithmetic = Perceptron([*map(view, stacks)], self.activations)
             self._places = places
         return self._arithmetic
 
@@ -61,18 +58,9 @@ class Layers(nn.Module):
             weight[...] = like(weight, drawn)
         net.last[0, 0] = output
 
-    def narrow(self, units: int) -> None:
-        """Cut the links out of all but some units, so that those alone give the same output."""
-        for stack in map(view, list(self.parameters())[1:]):
-            inputs = stack.shape[2]
-            stack[:, :units] *= like(stack, (np.arange(inputs) < units) * (inputs / units) ** 0.5)
-        self.used = units
-
 
 class OwnModule(nn.Module):
     """A copy of a user's module, with a `Perceptron`'s calls. Its derivatives come from torch."""
-
-    used: int | None = None
 
     def __init__(self, module: nn.Module, inputs: int) -> None:
         super().__init__()

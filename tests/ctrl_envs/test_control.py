@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
-from ctrl_envs import Angle, Choices, ControlEnv, GreedyController, Interval, evaluate
+from ctrl_envs import Angle, Choices, ControlEnv, GreedyController, Interval, Problem, evaluate
 from ctrl_envs.analysis import Survey
 from ctrl_envs.control import unconstrained
 from ctrl_envs.problem import Domain
@@ -205,6 +205,29 @@ def test_a_control_that_acts_in_pulses_costs_much_the_same_at_any_dt():
     problem, x = abstract.cubed_force().problem, np.array([[1, 0, 0], [0.9, 0.1, 0]])
     costs = [real_runs(greedy_on(problem.replace(dt=dt), value), x) for dt in (0.01, 0.03, 0.05)]
     assert_allclose(costs, [costs[0]] * 3, rtol=0.1)
+
+
+def test_slow_progress_is_not_taken_for_a_stall():
+    """Full effort only just beats the drift, and V is a little too high."""
+    problem = Problem(
+        dynamics=lambda x, u: 1 + u,
+        reward=lambda x, u: -x,
+        states=[Interval(-1, 1)],
+        controls=[Choices([-1.02, 0, 1])],
+        discount_rate=1,
+    )
+    assert greedy_on(problem, lambda x: 0.2 - x[:, 0]).control([0]) == -1.02
+
+
+def test_a_kink_is_left_though_the_effort_costs_more_than_the_stall():
+    problem = Problem(
+        dynamics=lambda x, u: u,
+        reward=lambda x, u: abs(x) - abs(u),
+        states=[Interval(-2, 2)],
+        controls=[Choices([-1, 0, 1])],
+        discount_rate=0.5,
+    )
+    assert greedy_on(problem, lambda x: 0.4 + x[:, 0] ** 2).control([0]) != 0
 
 
 def test_a_running_clock_does_not_hide_a_stall_on_a_kink():

@@ -11,13 +11,13 @@ from ctrl_envs.analysis import Survey
 from ctrl_envs.control import Jet
 from experiments.problems.awkward import GAIN, slow_lq
 from experiments.problems.case import lqr
-from pinn_agent import HJBPINN, Settings, Tuning
+from pinn_agent import HJBPINN, Tuning
 from pinn_agent.integral.regression import state_losses
 from pinn_agent.integral.sampler import Sampler
 from pinn_agent.integral.targets import Targets, lambda_returns, targets_of
 from pinn_agent.integral.walkers import Pace, Paths, walk
 from pinn_agent.integral.walls import Toll
-from pinn_agent.networks import ValueNetwork, assured_cost
+from pinn_agent.networks import assured_cost
 from tests.pinn_agent.reference import PlainNetwork, derivatives
 from tests.pinn_agent.test_network import SURVEY, build, flat, seeds
 
@@ -146,15 +146,3 @@ def test_approaches_lie_where_an_unstable_state_can_be_saved():
     case = lqr([[1]], [[1]], 1, states=[Interval(-10, 10)], controls=[Interval(-1, 1)])
     x = Sampler(Survey(case.problem), np.random.default_rng(0)).approaches
     assert 0.5 < abs(x).max() < 1
-
-
-def test_a_narrowed_network_is_the_whole_one_until_that_is_trained():
-    network = ValueNetwork(SURVEY, Settings(), torch.device("cpu"), torch.float64)
-    network.initialise(rng := np.random.default_rng(0), 3, 10, 0.2, None)
-    network.body.narrow(32)
-    for weight in network.trained():
-        weight += rng.normal(0, 0.2, weight.shape)
-    narrow = network(x := SURVEY.problem.sample(rng, 9))
-    network.body.used = None
-    for a, b in zip(narrow, network(x), strict=True):
-        assert_allclose(a, b)
