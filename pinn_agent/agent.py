@@ -29,7 +29,7 @@ from ctrl_envs.verdict import Advice
 from .arrays import warm_blas
 from .devices import checked_device, faster_device
 from .integral import IntegralTrainer
-from .migration import agent_from_1, renamed, with_clock, with_whole_layers
+from .migration import agent_from_1, renamed, upgraded, with_clock
 from .networks import ValueNetwork, Weights
 from .pointwise import CollocationTrainer
 from .settings import choose_settings, from_json
@@ -380,8 +380,7 @@ class HJBPINN(GreedyController, BaseAlgorithm):
             keywords = from_json(saved["arguments"], arguments)
         agent = cls(env, device=device, **keywords)
         with intact(path):
-            saved = with_clock(saved, agent.survey, agent.policy)
-            agent._restore(with_whole_layers(saved, agent.policy))
+            agent._restore(upgraded(saved, agent.survey, agent.policy))
         agent.set_random_seed(arguments.get("seed"))
         return agent
 

@@ -14,7 +14,12 @@ from .networks import ValueNetwork
 from .training import Soap, Stage
 
 
-def with_whole_layers(saved: dict[str, Any], network: ValueNetwork) -> dict[str, Any]:
+def upgraded(saved: dict[str, Any], survey: Survey, network: ValueNetwork) -> dict[str, Any]:
+    """With weights and moments that fit this network."""
+    return _with_whole_layers(with_clock(saved, survey, network), network)
+
+
+def _with_whole_layers(saved: dict[str, Any], network: ValueNetwork) -> dict[str, Any]:
     """The method once explored with a part of each layer, kept no routes, and counted attempts.
 
     The weights were saved whole, but the optimisers' moments for that part alone. They begin again,

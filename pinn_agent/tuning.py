@@ -24,7 +24,7 @@ class Tuning(Stalling):
     averaging: Positive = 0.015  # of each update in the mean that acts, which has little jitter
     last_averaging: Positive = 0.15  # of that: it falls with the learning rate, as V's ripples slow
     sharpness: Positive = 3  # of the first layer as drawn: small weights are slow to make a kink
-    narrow: int = 32  # a wider network's learning rate is less in proportion: its steps add up
+    usual_width: int = 32  # beyond it the learning rate falls in proportion, since steps add up
 
     # The walkers
     life: Positive = 50  # enough to cross the box; longer, and all would gather at the goal

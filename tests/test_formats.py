@@ -85,13 +85,18 @@ def test_the_policy_needs_nothing_of_the_trainers_state(tmp_path):
     assert_allclose(bare.learn(1).value(x), agent.value(x), rtol=0.2)
 
 
-@pytest.mark.parametrize("width", [3, 4, 8])  # at the first two, the stacks of layers regroup
+@pytest.mark.parametrize("width", [3, 4, 6, 8])  # at the first two, the stacks of layers regroup
 @pytest.mark.parametrize("speed", [1, 300])  # a fast coordinate had a fainter input
 def test_a_network_with_a_linear_clock_keeps_its_v(width, speed, monkeypatch, tmp_path):
+    def narrowed(index, _):
+        index["contents"]["trainer"]["state"].update(units=2, optimisers=[])
+
     timed = PROBLEMS["horizon"]().replace(dynamics=lambda x, u: speed * (u - x[:, :1]))
     with monkeypatch.context() as then:
         then.setattr(Survey, "clock", None)
         (old := HJBPINN(timed, seed=0, width=width).learn(3)).save(path := tmp_path / "a.zip")
+    if width == 8:
+        rewrite(path, narrowed)
     loaded, given = HJBPINN.load(path, timed), HJBPINN(timed, width=width)
     given.set_parameters(path)
     x = timed.sample(np.random.default_rng(0), 20)

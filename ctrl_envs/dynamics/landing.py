@@ -121,7 +121,7 @@ def _deflect(obstacle: Region, x: Array, free: Array, y: Array, bridge: Bridge |
     # A controller would find any corner that goes unseen, and a shorter move be charged for it.
     domain, entry = obstacle.domain, obstacle.entry(x, free, corners=True)
     slid = where_needed(entry <= 1, partial(_slide, obstacle), x, free - x, entry, otherwise=y)
-    depth = np.linalg.norm(domain.between(y, slid) / domain.half, axis=1)
+    depth = domain.distance(y, slid)
     if bridge:  # which is reflected by as much again as it strays beyond the straight line
         gap = _from_region(obstacle, x, slid, bridge, -1)
         more = np.maximum(-gap._replace(after=gap.after - depth).least - depth, 0)

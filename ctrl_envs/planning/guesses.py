@@ -74,7 +74,7 @@ def blind_guesses(survey: Survey, own: Route) -> Iterator[Route]:
     changes = (rng.random(shape) < TRIAL_STEP / TRIAL_HOLD) * np.arange(TRIAL_STEPS)[:, None]
     u = drawn[np.maximum.accumulate(changes), np.arange(TRIALS)]
     runs = play(problem, np.tile(own.x[0], (TRIALS, 1)), u, h)
-    each = [np.linalg.norm(domain.between(runs.x, goal) / domain.half, axis=2) for goal in goals]
+    each = [domain.distance(runs.x, goal) for goal in goals]
     gaps = np.where(runs.live, np.min(each, 0), np.inf)
     for i in gaps.min(0).argsort()[:NEAR_MISSES]:
         x = np.vstack([own.x[0], runs.x[:, i]])
@@ -99,13 +99,12 @@ def _to_the_goal(survey: Survey, route: Route, goals: Array, closing: float = SE
     Unless there is a target, the line takes `closing` crossings, and it then rests.
     """
     domain, target = survey.plant.domain, survey.plant.target
-    gaps = domain.between(route.x[1:, None], goals)
-    distances = np.linalg.norm(gaps / domain.half, axis=2)
+    distances = domain.distance(route.x[1:, None], goals)
     nearest = distances.min(1)
     k = int((nearest <= nearest.min() + DISTINCT).argmax())
     t, x, u, value, _ = near = route.first(k + 1)
     local = None if target else rest_near(survey, near, reach=1)
-    gap = domain.between(x[-1], local.rest) if local else gaps[k, distances[k].argmin()]
+    gap = domain.between(x[-1], local.rest if local else goals[distances[k].argmin()])
     times = [nearest[k] + survey.h * survey.speed] if target else np.unique([closing, SETTLING])
     t, rows = np.append(t, t[-1] + np.divide(times, survey.speed)), [-1] * len(times)
     return Route(t, np.vstack([x, x[rows] + gap]), np.vstack([u, u[rows]]), value, bool(target))

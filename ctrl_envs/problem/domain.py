@@ -110,6 +110,10 @@ class Domain:
         """y - x, with angles going the short way round."""
         return self._wrap(y - x)
 
+    def distance(self, x: Array, y: Array) -> Array:
+        """The length of that, in half-widths."""
+        return np.linalg.norm(self.between(x, y) / self.half, axis=-1)
+
     def _wrap(self, x: Array) -> Array:
         return np.where(self.periodic, x - math.tau * np.rint(x / math.tau), x)
 

@@ -13,21 +13,22 @@ from experiments.problems import CASES, GROUPS
 from experiments.problems.field import FIELD, number
 from experiments.runner.pool import command_line, results_of
 from experiments.runner.report import write_table
-from experiments.runner.training import EPISODES, STARTS_SEED, build
+from experiments.runner.training import EPISODES, STARTS_SEED, Stopwatch
 from experiments.runner.worker import Job
 from pinn_agent import HJBPINN, Tuning
 
-CHOSEN = {*range(1, 18)} - {4, 6, 10}  # whose excess is too large, or too wild, to show a change
+CHOSEN = {*range(1, 18)} - {4, 6, 10}  # these three vary too wildly with the seed to show a change
 # The first release's median scores. The pendulum is a field case.
 TASKS = {"CartPole-CT-v0": 5000, "CartPoleSwingUp-CT-v0": 3161, "Acrobot-CT-v0": 4269}
 PROBLEMS = [*TASKS, *(name for name in FIELD if number(name) in CHOSEN)]
 PROBLEMS += [case.__name__ for group in ("textbook", "awkward") for case in GROUPS[group]]
 CLEAR, SLIGHT_EXCESS, SLIGHT_ERROR = 2, 0.003, 0.0005  # a ratio of misses, and what is no miss
 CAPTION = (
-    "Pairs of runs, on the problems where the part acts. A miss is a field case's excess, a task's "
-    "shortfall from the first release's score, or a closed form's largest error in V away from "
-    f"kinks, as a share of its range. It is clearly larger if it is {CLEAR} times the other, after "
-    f"adding {SLIGHT_EXCESS:.1%} to both, or for a closed form {SLIGHT_ERROR:.2%}."
+    "Pairs of runs, on the problems where the part acts. A field case's miss is its run's excess, "
+    "or V's distance from that run if that is more. A task's is its shortfall from the first "
+    "release's score. A closed form's is V's largest error away from kinks, as a share of its "
+    f"range. A miss is clearly larger if it is {CLEAR} times the other, after adding "
+    f"{SLIGHT_EXCESS:.1%} to both, or for a closed form {SLIGHT_ERROR:.2%}."
 )
 
 Run = dict[str, Any]
@@ -75,15 +76,20 @@ def posed(name: str) -> tuple[Any, Callable[[HJBPINN], float]]:
 
         return name, shortfall
     case: Any = (FIELD | CASES)[name]()
-    if name in FIELD:
-        return case.problem, lambda agent: np.nanmax(case.excess(real_runs(agent, case.starts)))
-    return case.problem, lambda agent: case.errors(agent)["smooth"]
+    if name in CASES:
+        return case.problem, lambda agent: case.errors(agent)["smooth"]
+
+    def excess(agent: HJBPINN) -> float:
+        run, value = case.excess(real_runs(agent, case.starts)), agent.value(case.starts)
+        return np.nanmax([run, abs(case.excess(value) - run)])
+
+    return case.problem, excess
 
 
 def trial(name: str, seed: int, without: str = "") -> Run:
     """A default run also gives the runs `without` the parts that need no training of their own."""
     (problem, miss), part = posed(name), EARLY.get(without, Part({}, bool))
-    agent, watch = build("HJBPINN", problem, {"tuning": Tuning(**part.without), "seed": seed})
+    watch, agent = Stopwatch(), HJBPINN(problem, tuning=Tuning(**part.without), seed=seed)
     trainer, unpolished, seconds = agent._trainer, dict[str, tuple](), 0.0
 
     def note(*_: Any) -> bool:

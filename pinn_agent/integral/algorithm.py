@@ -170,7 +170,7 @@ class IntegralTrainer(Trainer):
 
     @property
     def learning_rate(self) -> float:
-        narrowness = min(self.tuning.narrow / self.settings.width, 1)
+        narrowness = min(self.tuning.usual_width / self.settings.width, 1)
         return self.settings.learning_rate * self.schedule.rate * narrowness
 
     # The prior

@@ -42,8 +42,7 @@ def states_on_routes(
 
     stake = np.maximum(abs(survey.level - foreseen[-1]), LEAST_STAKE * network.spread)
     doubt = np.minimum(abs(foreseen[:-1] - foreseen[-1]) / stake, MOST_DOUBT) ** 2
-    moves = problem.domain.between(x[:-1], x[1:]) / problem.domain.half
-    length = weight[:-1] * np.linalg.norm(moves, axis=2)
+    length = weight[:-1] * problem.domain.distance(x[:-1], x[1:])
     doubt, length = ((part.ravel() + 1e-30) / (part + 1e-30).sum() for part in (doubt, length))
     odds = tuning.doubting * doubt + (1 - tuning.doubting) * length
     return rng.choice(x[:-1].reshape(len(odds), -1), len(before), p=odds)

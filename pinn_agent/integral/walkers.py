@@ -42,7 +42,7 @@ class Paths(NamedTuple):
     def along(self, domain: Domain, count: int, rng: np.random.Generator) -> Array:
         """Some of the states, spread mostly by distance: by time, they would pile up at a goal."""
         x, y = (to_numpy(part).reshape(-1, domain.size) for part in (self.x, self.after))
-        lengths = np.linalg.norm(domain.between(x, y) / domain.half, axis=1).astype(float) + 1e-30
+        lengths = domain.distance(x, y).astype(float) + 1e-30
         odds = lengths + DWELLING * lengths.mean()
         return rng.choice(x, count, p=odds / odds.sum())
 

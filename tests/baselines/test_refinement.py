@@ -12,11 +12,7 @@ from baselines.grid.evaluation import correction
 from ctrl_envs import Interval
 from ctrl_envs.scoring import steer
 from experiments.problems import CASES
-from experiments.problems.field import (
-    FIELD,
-    abstract,
-    processes,
-)
+from experiments.problems.field import FIELD, abstract, processes
 from tests.support import line
 
 PENDULUM = "Pendulum-CT-v0"

@@ -16,10 +16,7 @@ from ctrl_envs.problem.controls import control_set
 from experiments.accuracy.field.jobs import real_runs
 from experiments.problems import CASES, textbook
 from experiments.problems.case import lqr
-from experiments.problems.field import (
-    abstract,
-    populations,
-)
+from experiments.problems.field import abstract, populations
 from experiments.problems.textbook import two_exits
 from tests.support import Constant, line, maximise, run_episode
 

@@ -9,7 +9,7 @@ from experiments.accuracy.field import verdicts
 from experiments.accuracy.field.__main__ import main, row
 from experiments.accuracy.field.jobs import real_runs
 from experiments.accuracy.field.references import remake
-from experiments.problems.field import FIELD, number
+from experiments.problems.field import FIELD, FieldCase, number
 from pinn_agent import Tuning
 from tests.support import lq, lq_gain
 
@@ -34,18 +34,25 @@ def test_a_real_run_costs_what_the_closed_form_says(noise):
 def test_a_row_has_the_worst_start():
     case = FIELD["9 reactor"]()
     first, second = case.best.values()
-    good = {"runs": [first, second], "values": [1, 2], "converged": True, "ok": True, "seconds": 3}
-    good |= {"checking": 1}
+    good = {"runs": [first, second], "values": [1, 2], "converged": True, "seconds": 3}
+    good |= {"checking": 1, "passes": [True, True]}
     bad = good | {"runs": [1.1 * first, 1.2 * second]}
-    found = row("9", "ours", case, [good, bad, bad | {"ok": False}])
+    found = row("9", "ours", case, [good, bad, bad | {"passes": [True, False]}])
     assert [found[key] for key in ("excess", "V", "check ok")] == ["20.0%", "2", "2/3"]
     assert row("9", "ours", case, [good, {}])["best"] == "FAILED"
 
 
 def test_false_verdicts_are_counted():
     rows = [[1, 0.06, 0], [0, 0.06, 0], [0, 0.005, -0.005], [0, 0.005, -0.02], [1, 0.02, 0]]
-    found = verdicts.row("9 reactor", "ours", [rows])
-    assert [*found.values()][2:] == ["5", "2", "2", "1", "1", "1", "6.0%", "2.0%"]
+    found = verdicts.row("9 reactor", "ours", np.array(rows))
+    assert [*found.values()][2:] == ["5", "2", "2", "1", "1", "1", "6.0%"]
+
+
+def test_each_stage_and_start_has_a_verdict_unless_its_best_is_zero():
+    case = FieldCase(lq(), {(0.0,): 0, (0.5,): 2})
+    stage = {"passes": [True, False], "runs": [1, 3], "values": [0, 1]}
+    found = verdicts.judged(case, [stage | {"passes": [False, True]}, {"stages": [stage] * 2}])
+    assert found.tolist() == [[1, 0.5, -0.5], [0, 0.5, -0.5], [0, 0.5, -0.5]]
 
 
 def test_an_ablation_counts_only_clear_differences():
@@ -63,13 +70,9 @@ def test_each_ablation_changes_the_method(part):
 
 
 @pytest.mark.accept
-def test_each_stage_is_judged_and_can_be_kept(tmp_path):
-    (ok, excess, _), *_ = rows = verdicts.judge("13 Jennings", "GridDP", 0, str(tmp_path))["rows"]
-    assert (ok, excess > 0.05, rows[-1][0]) == (False, True, True)
-    assert len([*tmp_path.iterdir()]) == len(rows)
-
-
-@pytest.mark.accept
-def test_the_command(tmp_path):
-    main(["--only", "12", "--out", str(tmp_path)])
+def test_the_commands_share_their_whole_runs(tmp_path):
+    main(options := ["--only", "12", "--seeds", "1", "--out", str(tmp_path)])
     assert (tmp_path / "field.md").read_text().count("| 0.3333 |") == 2
+    verdicts.main(options)
+    assert "| 12 two ends | HJBPINN | 3 |" in (tmp_path / "verdicts.md").read_text()
+    assert len([*(tmp_path / "runs").iterdir()]) == 4

@@ -11,12 +11,7 @@ from numpy.testing import assert_allclose
 from ctrl_envs import Interval
 from ctrl_envs.analysis import Clock, Survey
 from experiments.accuracy.field.jobs import real_runs
-from experiments.problems.field import (
-    FIELD,
-    abstract,
-    economics,
-    vehicles,
-)
+from experiments.problems.field import FIELD, abstract, economics, vehicles
 from pinn_agent import HJBPINN, Tuning
 from pinn_agent.integral.routes import states_on_routes
 from pinn_agent.integral.walls import Toll, approach_cost

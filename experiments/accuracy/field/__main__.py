@@ -6,18 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from experiments.accuracy.field.jobs import SECONDS
+from experiments.accuracy.field.jobs import by_row, jobs, solve
 from experiments.problems.field import FIELD, FieldCase, number
 from experiments.runner.pool import command_line, run
 from experiments.runner.report import write_table
-from experiments.runner.worker import Job
 
 TITLES = ["best", "real run", "V", "excess", "converged", "check ok", "seconds", "to check"]
 TITLES += ["a plan's excess"]
 CAPTION = (
     "A real run at the problem's default dt, from the listed start and the seed where it is worst. "
     "The excess is a share of the best. The first flag is from the problem's own starts, and the "
-    f"second from the listed ones. Solvers are cut off at {SECONDS} s."
+    "second from the listed ones. A solver that is cut off has not converged."
 )
 
 
@@ -30,7 +29,8 @@ def row(name: str, solver: str, case: FieldCase, results: list[dict[str, Any]]) 
         worst = np.unravel_index(np.nanargmax(excess), excess.shape)
         figures = [*case.best.values()][worst[1]], found["runs"][worst], found["values"][worst]
         cells = [*(f"{figure:.4g}" for figure in figures), f"{excess[worst]:z,.1%}"]
-        cells += [f"{found[flag].sum()}/{len(results)}" for flag in ("converged", "ok")]
+        flags = found["converged"], found["passes"].all(1)
+        cells += [f"{flag.sum()}/{len(results)}" for flag in flags]
         cells += [f"{found['seconds'].max():.0f}", f"{found['checking'].max():.1f}"]
         cells += [f"{np.nanmax(case.excess(found['plans'])):z,.2%}" if "plans" in found else ""]
     return {"case": name, "solver": solver, **dict(zip(TITLES, cells, strict=True))}
@@ -41,21 +41,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--only", nargs="+", type=int, choices=numbers, default=numbers)
     parser.add_argument("--seeds", type=int, default=1)
     options = parser.parse_args(argv)
-    names = [name for name in FIELD if number(name) in options.only]
-    solvers: Any = {"HJBPINN": [{"seed": seed} for seed in range(options.seeds)], "GridDP": [{}]}
-    calls = [
-        {"name": name, "solver": solver, "settings": settings}
-        for name in names
-        for solver, each in solvers.items()
-        for settings in each
-    ]
-    outcomes = run([Job("experiments.accuracy.field.jobs:solve", call) for call in calls], options)
-    results = (outcome.result for outcome in outcomes)
-    rows = [
-        row(name, solver, FIELD[name](), [next(results) for _ in each])
-        for name in names
-        for solver, each in solvers.items()
-    ]
+    outcomes = run(calls := jobs(solve, options.only, options.seeds), options)
+    found = by_row(calls, (outcome.result for outcome in outcomes))
+    rows = [row(name, solver, FIELD[name](), each) for (name, solver), each in found.items()]
     write_table(options.out / "field.md", rows, CAPTION)
     if failed := sum(bool(outcome.error) for outcome in outcomes):
         sys.exit(f"{failed} of {len(calls)} runs failed")

@@ -13,6 +13,7 @@ Start = tuple[float, ...]  # without the time
 class FieldCase(NamedTuple):
     problem: Problem
     best: dict[Start, float]  # in `value`'s terms, for a control that may change at any time
+    seconds: float = 300  # at which a solver is cut off
 
     @property
     def starts(self) -> Array:

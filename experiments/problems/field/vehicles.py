@@ -16,7 +16,7 @@ def lane_change() -> FieldCase:
         turn = speed / 3 * np.tan(steering)
         return columns(speed * np.cos(heading), speed * np.sin(heading), turn)
 
-    return from_one_start(
+    case = from_one_start(
         (0, -2, 0),
         0.002714,
         dynamics=dynamics,
@@ -26,6 +26,7 @@ def lane_change() -> FieldCase:
         controls=[Interval(8, 12), Interval(-0.1, 0.1)],
         horizon=10,
     )
+    return case._replace(seconds=180)
 
 
 def parking() -> FieldCase:
