@@ -13,7 +13,7 @@ from experiments.problems import CASES, GROUPS
 from experiments.problems.field import FIELD, number
 from experiments.runner.pool import command_line, results_of
 from experiments.runner.report import write_table
-from experiments.runner.training import EPISODES, STARTS_SEED, Stopwatch
+from experiments.runner.training import EPISODES, STARTS_SEED
 from experiments.runner.worker import Job
 from pinn_agent import HJBPINN, Tuning
 
@@ -47,15 +47,15 @@ def _finite(trainer: Any) -> bool:
 EARLY = {
     "rescaling": Part({"rescaling": 0}, bool),
     "the late prior": Part({"late_prior": False}, lambda t: _finite(t) and t.network.prior),
-    "relaxing the level": Part(
-        {"relaxation": 0}, lambda t: not (t.problem.horizon or t.problem.target)
-    ),
+    "relaxing the level": Part({"relaxation": 0}, lambda t: not t.problem.target),
     "kicks": Part({"kick": 0}, bool),
     "births where V misjudges": Part({"doubting": 0}, bool),
     "births on approaches": Part({"approaching": 0}, lambda t: t.survey.riccati),
     "short last lives": Part({"last_life": Tuning.life}, bool),
     "the bound near a rest": Part({"prior_assured": 0}, lambda t: t._assured),
-    "caution": Part({"caution": 1}, lambda t: not (t.problem.diffusion or t.problem.target)),
+    "caution": Part(
+        {"caution": 1}, lambda t: not (t.problem.diffusion or t.problem.target or t.problem.horizon)
+    ),
 }
 # These only act on the final V, and the polish only adds to the end of a run.
 ACTING = {
@@ -89,33 +89,31 @@ def posed(name: str) -> tuple[Any, Callable[[HJBPINN], float]]:
 def trial(name: str, seed: int, without: str = "") -> Run:
     """A default run also gives the runs `without` the parts that need no training of their own."""
     (problem, miss), part = posed(name), EARLY.get(without, Part({}, bool))
-    watch, agent = Stopwatch(), HJBPINN(problem, tuning=Tuning(**part.without), seed=seed)
-    trainer, unpolished, seconds = agent._trainer, dict[str, tuple](), 0.0
+    agent = HJBPINN(problem, tuning=Tuning(**part.without), seed=seed)
+    trainer, unpolished = agent._trainer, dict[str, Any]()
 
     def note(*_: Any) -> bool:
-        """The time of the last update, and the best network as the polish begins."""
-        nonlocal seconds
-        seconds = watch.seconds()
+        """The best network as the polish begins."""
         if trainer.schedule.polishing:
-            unpolished.setdefault(POLISH, (trainer.validator.best, seconds))
+            unpolished.setdefault(POLISH, trainer.validator.best)
         return True
 
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # the flag says it
         agent.learn(callback=note)
 
-    def judged(agent: HJBPINN, seconds: float) -> Run:
-        return {"name": name, "miss": miss(agent), "passes": agent.check().ok, "seconds": seconds}
+    def judged(agent: HJBPINN) -> Run:
+        return {"name": name, "miss": miss(agent), "passes": agent.check().ok}
 
-    def variant(weights: Any, seconds: float, **changes: Any) -> Run:
+    def variant(weights: Any, **changes: Any) -> Run:
         other = HJBPINN(problem, tuning=Tuning(**changes), device="cpu")
         other.set_parameters({"policy": weights})
-        return judged(other, seconds)
+        return judged(other)
 
-    final, run = (agent.policy.weights(), seconds), judged(agent, seconds)
+    final, run = agent.policy.weights(), judged(agent)
     if without or len(trainer.history) == 1:  # which only confirmed the prior
         return run | {"acted": [], "without": {}}
-    others = {k: variant(*then) for k, then in unpolished.items()}
-    others |= {k: variant(*final, **p.without) for k, p in ACTING.items() if p.acts(trainer)}
+    others = {k: variant(weights) for k, weights in unpolished.items()}
+    others |= {k: variant(final, **p.without) for k, p in ACTING.items() if p.acts(trainer)}
     return run | {
         "acted": [k for k, part in EARLY.items() if part.acts(trainer)],
         "without": others,
@@ -124,9 +122,8 @@ def trial(name: str, seed: int, without: str = "") -> Run:
 
 def row(part: str, pairs: list[tuple[Run, Run]]) -> dict[str, str]:
     """For some runs with the part, each beside the same run without it."""
-    miss, passes, seconds = (
-        np.array([[run[key] for run in pair] for pair in pairs]).T
-        for key in ("miss", "passes", "seconds")
+    miss, passes = (
+        np.array([[run[key] for run in pair] for pair in pairs]).T for key in ("miss", "passes")
     )
     slight = [SLIGHT_ERROR if run["name"] in CASES else SLIGHT_EXCESS for run, _ in pairs]
     ours, bare = miss.clip(min=0) + slight
@@ -139,7 +136,6 @@ def row(part: str, pairs: list[tuple[Run, Run]]) -> dict[str, str]:
         "helps most on": pairs[worst][0]["name"],
         "its miss: with, without": ", ".join(f"{each:z.2%}" for each in miss[:, worst]),
         "check ok: with, without": ", ".join(map(str, passes.sum(1))),
-        "time over that without": f"{np.divide(*seconds.sum(1)):.2f}",
     }
 
 

@@ -64,19 +64,20 @@ class IntegralTrainer(Trainer):
             runner, before = self.current(), self.sampler.routes
             self.sampler.routes = states_on_routes(self.survey, runner, before, tuning, rng)
         newborn = self.sampler.draw(rng, tuning.births * len(self.walkers), schedule)
-        # Random returns are right only on average. And beside a target V is steep, so errors there
-        # are large, yet every path goes that way.
-        squared = self.epsilon or self.problem.diffusion or self.problem.target
+        # Random returns are right only on average. And V is steep before a target or a horizon, so
+        # errors there are large, yet every path goes that way.
+        problem = self.problem
+        squared = self.epsilon or problem.diffusion or problem.target or problem.horizon
         for k in range(tuning.walks):
             paths, targets = self._walk(newborn)
             if not k:
                 self.figures = self._measure(paths, targets)
             if schedule.polishing:
-                visited = paths.along(self.problem.domain, self.round_length * tuning.visited, rng)
+                visited = paths.along(problem.domain, self.round_length * tuning.visited, rng)
                 yield from polish.losses(self.validator, visited, self.round_length, rng)
                 return
             if schedule.stage is not Stage.CONFIRM:
-                targets = levelled(self.validator, paths, targets, self.epsilon)
+                targets = levelled(self.validator, paths, targets, self.epsilon, self.h)
             if schedule.stage is not Stage.CONFIRM and schedule.warmth and not k:
                 rescale(self.validator, rng)
             yield from regression(network, paths, targets, not squared, tuning, rng)

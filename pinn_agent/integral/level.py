@@ -1,42 +1,78 @@
 """V's level and scale, which regression alone would be slow to find."""
 
+import functools
+
 import numpy as np
 
+from ctrl_envs.common import Array
+from pinn_agent.arrays import like, to_numpy
 from pinn_agent.training import Validator
 
 from .targets import Targets
 from .walkers import Paths
 
 SCATTER = 0.03  # half-widths
+FORESIGHT = 0.4  # of a walk: about how far ahead a return reads V
 
 
-def levelled(validator: Validator, paths: Paths, targets: Targets, epsilon: float) -> Targets:
+def levelled(
+    validator: Validator, paths: Paths, targets: Targets, epsilon: float, h: float
+) -> Targets:
     """Remove part of V's constant error (MacQueen 1966), and return the targets to match.
 
     A constant passes almost whole into the returns, so with little discounting it would take
     hundreds of rounds to fade. It is the mean gap over the mean share that does fade.
     """
     network, survey, tuning = validator.network, validator.survey, validator.tuning
-    head, values, returns, reliance = network.head, paths.value, targets.value, targets.reliance
+    problem, returns = survey.problem, targets.value
     if network.prior and network.prior.core:
-        network.raise_by(survey.top - head.top)  # which is V at rest
+        network.raise_by(survey.top - network.head.top)  # which is V at rest
         return targets
-    if survey.problem.horizon or survey.problem.target:  # where paths end, and V is known
+    if problem.target and not problem.horizon:  # where paths end, and V is known
         return targets
-    # Measured as the regression measures it, so that doomed states do not set the level.
-    gap = head.scale * float((head.output_for(values) - head.output_for(returns)).mean())
-    fading = max(head.scale * float(((1 - reliance) / head.resolution(values)).mean()), 1e-3)
-    slow = not survey.problem.discount_rate or (survey.extra_discount and not epsilon)
+    slow = not problem.discount_rate or (survey.extra_discount and not epsilon)
     if slow and len(survey.rests):
         # V is known at rest, and that fixes its level even with no discount at all.
-        shift = validator.offset()
-    else:
-        # The gain magnifies every other error too, so it is capped.
-        # Lifting V is safer than lowering it to where the network is too coarse to steer by.
-        gain, headroom = tuning.relaxation / fading, survey.top - float(values.max())
-        lift = min(gap * min(gain, tuning.max_lift), headroom)
-        shift = max(gap * min(gain, tuning.max_gain), lift)
-    return targets._replace(value=returns + shift * reliance)
+        return targets._replace(value=returns + validator.offset() * targets.reliance)
+    measure = functools.partial(_by_time, h=h) if problem.horizon else _overall
+    gap, fading = measure(validator, paths, targets)
+    # The gain magnifies every other error too, so it is capped.
+    # Lifting V is safer than lowering it to where the network is too coarse to steer by.
+    gain, headroom = tuning.relaxation / fading, survey.top - float(paths.value.max())
+    lift = np.minimum(gap * np.minimum(gain, tuning.max_lift), headroom)
+    shift = np.maximum(gap * np.minimum(gain, tuning.max_gain), lift)
+    return targets._replace(value=returns + like(returns, shift) * targets.reliance)
+
+
+def _overall(validator: Validator, paths: Paths, targets: Targets) -> tuple[float, float]:
+    """The mean gap and share, as the regression sees them: doomed states count for little."""
+    head, values = validator.network.head, paths.value
+    gap = head.scale * float((head.output_for(values) - head.output_for(targets.value)).mean())
+    fading = head.scale * float(((1 - targets.reliance) / head.resolution(values)).mean())
+    return gap, max(fading, 1e-3)
+
+
+def _by_time(validator: Validator, paths: Paths, targets: Targets, h: float) -> tuple[Array, Array]:
+    """The same over the time that is left, for each state.
+
+    V is known at the horizon. Going back from there, each slab of time adds its own gap to the
+    error that it inherits. Regression alone would pass that back by one slab in a walk.
+    """
+    head, horizon = validator.network.head, validator.survey.problem.horizon or 0
+    parts = paths.x[..., -1], paths.value, targets.value, targets.reliance
+    t, values, returns, reliance = (to_numpy(part).ravel() for part in parts)
+    slab = np.unique((horizon - t) // (FORESIGHT * len(paths.x) * h), return_inverse=True)[1]
+    # Each slab's gap is the constant that the regression would choose, as if one more state had
+    # no gap. Otherwise a slab of doomed states alone would pass its huge one to all before it.
+    gaps, units = head.output_for(values) - head.output_for(returns), head.resolution(values)
+    weights = 1 / (units * np.hypot(1, gaps / validator.tuning.knee))
+    evidence = np.bincount(slab, weights / units) + validator.network.spread**-2
+    gaps = np.bincount(slab, weights * gaps) / evidence
+    inherited, sums = np.bincount(slab, reliance) / np.bincount(slab), [(0.0, 1e-9)]
+    for gap, share in zip(gaps.tolist(), inherited.tolist(), strict=True):
+        sums.append((gap + share * sums[-1][0], 1 + share * sums[-1][1]))
+    error, slabs = np.array(sums).T[:, slab.reshape(paths.value.shape)]
+    return error / slabs, 1 / slabs
 
 
 def rescale(validator: Validator, rng: np.random.Generator) -> None:

@@ -147,11 +147,12 @@ class Trainer(ABC):
         while True:
             totals: dict[str, Any] = {}
             for count, (figures, gradients, samples) in enumerate(self._losses(), 1):
-                # Reading a loss off another device would wait for it, so that is done once a round.
-                loss, last = figures["loss/total"], count == self.round_length
-                if (last or not isinstance(loss, torch.Tensor)) and not math.isfinite(loss):
-                    raise FloatingPointError("training diverged; lower the learning_rate")
                 self._descend(gradients)
+                # Reading a number off another device would wait for it, so that is once a round.
+                total = figures["loss/total"] + sum(w.sum() for w in self.network.trained())
+                last = count == self.round_length
+                if (last or not isinstance(total, torch.Tensor)) and not math.isfinite(total):
+                    raise FloatingPointError("training diverged; lower the learning_rate")
                 totals = {name: totals.get(name, 0) + figure for name, figure in figures.items()}
                 if not last:
                     yield samples, {}

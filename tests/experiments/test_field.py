@@ -57,11 +57,11 @@ def test_each_stage_and_start_has_a_verdict_unless_its_best_is_zero():
 
 def test_an_ablation_counts_only_clear_differences():
     def pair(name, *misses):
-        return [{"name": name, "miss": m, "passes": m < 0.03, "seconds": 1 + m} for m in misses]
+        return [{"name": name, "miss": m, "passes": m < 0.03} for m in misses]
 
     pairs = [pair("9 reactor", 0.01, 0.05), pair("9 reactor", 1e-4, 0.002), pair("ring", 1, 0.01)]
     found = ablation.row("part", [*pairs, pair("ring", 1e-4, 0.001)])
-    assert [*found.values()][1:] == ["4", "2", "1", "9 reactor", "1.00%, 5.00%", "3, 3", "1.23"]
+    assert [*found.values()][1:] == ["4", "2", "1", "9 reactor", "1.00%, 5.00%", "3, 3"]
 
 
 @pytest.mark.parametrize("part", ablation.EARLY | ablation.ACTING)

@@ -134,6 +134,16 @@ def test_the_best_network_outlives_a_relapse(ruin):
     assert_array_equal(agent.value(STATES), good)
 
 
+def test_a_step_that_overflows_is_reported_and_undone(monkeypatch):
+    agent = HJBPINN(PENDULUM, seed=0)
+    optimiser = agent._trainer.optimiser
+    sound = optimiser.direction
+    monkeypatch.setattr(optimiser, "direction", lambda *a: sound(*a) * (np.nan if a[2] > 3 else 1))
+    with pytest.raises(FloatingPointError, match="diverged"):
+        agent.learn(10)
+    assert_array_equal(agent.value(STATES), HJBPINN(PENDULUM, seed=0).learn(3).value(STATES))
+
+
 def test_the_schedule_waits_for_a_plateau_and_ends_at_zero_viscosity():
     def run(score):
         schedule, noises = Schedule(Tuning(), effort=2, detail=1), []

@@ -115,12 +115,19 @@ def test_the_scale_comes_down_to_what_is_at_stake_however_wide_vs_range(seed):
     assert trainer.network.spread < 12  # a run costs 4
 
 
+@pytest.mark.parametrize("name", ["3 horizon of 100", "38 Robbins"])  # most of whose box is doomed
+def test_vs_level_soon_passes_back_from_the_horizon(name, seed):
+    case = FIELD[name]()
+    agent = HJBPINN(case.problem, seed=seed).learn(32 * 20)
+    assert abs(case.excess(agent.value(case.starts))) < 1
+
+
 @SLOW
 @pytest.mark.parametrize(
     "name",
     [
-        *("1 Bryson–Denham", "3 horizon of 1000", "5 epidemic, one start", "12 two ends"),
-        *("17 default", "25 Fuller", "34 moving limit"),
+        *("1 Bryson–Denham", "3 horizon of 100", "3 horizon of 1000", "5 epidemic, one start"),
+        *("12 two ends", "17 default", "25 Fuller", "34 moving limit"),
     ],
 )
 def test_field_cases_are_solved_by_default(name, seed):
