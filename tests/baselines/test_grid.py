@@ -215,6 +215,7 @@ def test_bad_settings_are_named(arguments):
         GridDP(PENDULUM, **arguments)
 
 
+@pytest.mark.accept
 def test_the_grid_and_the_network_agree_on_the_pendulum(pendulum):
     grid, env = GridDP(PENDULUM).learn(), gym.make(PENDULUM, dt=0.005)
     starts = grid.problem.sample_starts(np.random.default_rng(0), 100)

@@ -169,7 +169,7 @@ def test_a_faulty_diffusion_is_refused_by_name(changes, message):
         line(**changes)
 
 
-@pytest.mark.parametrize("dt", [None, 0.04])
+@pytest.mark.parametrize("dt", [pytest.param(None, marks=pytest.mark.accept), 0.04])
 def test_noise_cannot_jump_a_small_target(dt):
     problem = line(
         dynamics=lambda x, u: 0 * u,

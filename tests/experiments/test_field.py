@@ -23,7 +23,7 @@ def test_each_optimum_is_remade_without_our_solvers(name):
     assert remake(name)["best"] == pytest.approx([*FIELD[name]().best.values()], 3e-4, 1e-7)
 
 
-@pytest.mark.parametrize("noise", [0, 0.2])
+@pytest.mark.parametrize("noise", [0, pytest.param(0.2, marks=pytest.mark.accept)])
 def test_a_real_run_costs_what_the_closed_form_says(noise):
     diffusion = (lambda x, u: noise + 0 * x[..., None]) if noise else None
     agent = GridDP(lq(diffusion=diffusion)).learn()

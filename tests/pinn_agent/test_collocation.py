@@ -120,7 +120,14 @@ def test_the_boundary_is_sampled_on_every_face_but_the_periodic():
 
 @pytest.mark.parametrize("epsilon", [0.1, pytest.param(0.01, marks=pytest.mark.accept)])
 @pytest.mark.parametrize(
-    "method", [{}, {"method": "collocation", "iterations": 50, "learning_rate": 3e-4}]
+    "method",
+    [
+        {},
+        pytest.param(
+            {"method": "collocation", "iterations": 50, "learning_rate": 3e-4},
+            marks=pytest.mark.accept,
+        ),
+    ],
 )
 def test_a_fixed_epsilon_gives_the_viscous_solution(method, epsilon, seed):
     case = CASES["two_exits"](epsilon)

@@ -62,7 +62,14 @@ def brief(method):
     return small(lq(discount_rate=20, dt=0.01), method=method, width=4, **own)
 
 
-@pytest.mark.parametrize(("method", "points"), [("integral", 300), ("collocation", 100)])
+@pytest.mark.parametrize(
+    ("method", "points"),
+    [
+        ("integral", 100),
+        ("collocation", 100),
+        pytest.param("integral", 300, marks=pytest.mark.accept),
+    ],
+)
 def test_ctrl_c_at_any_line_changes_nothing(method, points, tmp_path, unchecked):
     unbroken, rng, interrupts = brief(method), np.random.default_rng(0), 0
     with (counter := Interrupter(10**9)):

@@ -50,6 +50,7 @@ def test_a_tasks_options_are_saved(tmp_path):
     assert agent.problem.f(np.zeros((1, 2)), np.ones((1, 1)))[0, 1] == 1.5
 
 
+@pytest.mark.accept
 def test_a_run_resumed_in_a_new_process_is_the_unbroken_run(tmp_path):
     unbroken, broken = small(line()).learn(), small(line()).learn(3 * FIRST_CHECK + 5)
     assert unbroken._trainer.validator.baseline  # so it was polished
@@ -70,7 +71,7 @@ def test_a_run_resumed_in_a_new_process_is_the_unbroken_run(tmp_path):
     assert resumed.learn(10).epsilon > 0  # a finished run starts its schedule again
 
 
-def test_a_run_resumes_exactly_as_its_network_widens_and_takes_on_a_prior():
+def test_a_run_resumes_exactly_as_its_network_takes_on_a_prior():
     def run(*stops):
         agent = small(width=40, tuning=Tuning(least_exploring=1, most_exploring=1))
         for updates in stops:

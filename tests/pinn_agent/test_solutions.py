@@ -112,6 +112,7 @@ def test_the_larger_tasks_end_at_their_goals(name):
     assert np.mean(variant.score(HJBPINN(variant.env, seed=0).learn())["arrived"]) >= 0.95
 
 
+@SLOW
 def test_a_quadrotor_soon_hovers(seed):
     variant = Variant("PlanarQuadrotor-CT-v0:bounded", episodes=20)
     assert np.mean(variant.score(HJBPINN(variant.env, seed=seed).learn(2000))["arrived"]) >= 0.8

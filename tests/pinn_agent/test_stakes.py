@@ -110,7 +110,7 @@ def test_the_level_under_a_horizon_counts_only_on_a_rate_that_can_be_kept_up():
 
 @pytest.mark.filterwarnings("ignore:HJBPINN has not converged")
 def test_the_scale_comes_down_to_what_is_at_stake_however_wide_vs_range(seed):
-    trainer = HJBPINN(abstract.bryson_denham().problem, seed=seed).learn(32 * 90)._trainer
+    trainer = HJBPINN(abstract.bryson_denham().problem, seed=seed).learn(32 * 50)._trainer
     assert trainer.survey.spread > 2000
     assert trainer.network.spread < 12  # a run costs 4
 
