@@ -85,9 +85,11 @@ def test_the_policy_needs_nothing_of_the_trainers_state(tmp_path):
     assert_allclose(bare.learn(1).value(x), agent.value(x), rtol=0.2)
 
 
-@pytest.mark.parametrize("width", [3, 4, 6, 8])  # at the first two, the stacks of layers regroup
+@pytest.mark.parametrize(  # at the first two widths, the stacks of layers regroup
+    ("width", "narrow"), [(3, False), (4, False), (6, False), (8, True)]
+)
 @pytest.mark.parametrize("speed", [1, 300])  # a fast coordinate had a fainter input
-def test_a_network_with_a_linear_clock_keeps_its_v(width, speed, monkeypatch, tmp_path):
+def test_a_network_with_a_linear_clock_keeps_its_v(width, narrow, speed, monkeypatch, tmp_path):
     def narrowed(index, _):
         index["contents"]["trainer"]["state"].update(units=2, optimisers=[])
 
@@ -95,7 +97,7 @@ def test_a_network_with_a_linear_clock_keeps_its_v(width, speed, monkeypatch, tm
     with monkeypatch.context() as then:
         then.setattr(Survey, "clock", None)
         (old := HJBPINN(timed, seed=0, width=width).learn(3)).save(path := tmp_path / "a.zip")
-    if width == 8:
+    if narrow:
         rewrite(path, narrowed)
     loaded, given = HJBPINN.load(path, timed), HJBPINN(timed, width=width)
     given.set_parameters(path)

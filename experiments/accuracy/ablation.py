@@ -47,15 +47,15 @@ def _finite(trainer: Any) -> bool:
 EARLY = {
     "rescaling": Part({"rescaling": 0}, bool),
     "the late prior": Part({"late_prior": False}, lambda t: _finite(t) and t.network.prior),
-    "relaxing the level": Part({"relaxation": 0}, lambda t: not t.problem.target),
+    "relaxing the level": Part(
+        {"relaxation": 0}, lambda t: t.problem.horizon or not t.problem.target
+    ),
     "kicks": Part({"kick": 0}, bool),
     "births where V misjudges": Part({"doubting": 0}, bool),
     "births on approaches": Part({"approaching": 0}, lambda t: t.survey.riccati),
     "short last lives": Part({"last_life": Tuning.life}, bool),
     "the bound near a rest": Part({"prior_assured": 0}, lambda t: t._assured),
-    "caution": Part(
-        {"caution": 1}, lambda t: not (t.problem.diffusion or t.problem.target or t.problem.horizon)
-    ),
+    "caution": Part({"caution": 1}, lambda t: t.robust),
 }
 # These only act on the final V, and the polish only adds to the end of a run.
 ACTING = {
@@ -90,12 +90,13 @@ def trial(name: str, seed: int, without: str = "") -> Run:
     """A default run also gives the runs `without` the parts that need no training of their own."""
     (problem, miss), part = posed(name), EARLY.get(without, Part({}, bool))
     agent = HJBPINN(problem, tuning=Tuning(**part.without), seed=seed)
-    trainer, unpolished = agent._trainer, dict[str, Any]()
+    trainer, unpolished = agent._trainer, None
 
     def note(*_: Any) -> bool:
         """The best network as the polish begins."""
-        if trainer.schedule.polishing:
-            unpolished.setdefault(POLISH, trainer.validator.best)
+        nonlocal unpolished
+        if trainer.schedule.polishing and unpolished is None:
+            unpolished = trainer.validator.best
         return True
 
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # the flag says it
@@ -112,7 +113,7 @@ def trial(name: str, seed: int, without: str = "") -> Run:
     final, run = agent.policy.weights(), judged(agent)
     if without or len(trainer.history) == 1:  # which only confirmed the prior
         return run | {"acted": [], "without": {}}
-    others = {k: variant(weights) for k, weights in unpolished.items()}
+    others = {POLISH: variant(unpolished)} if unpolished else {}
     others |= {k: variant(final, **p.without) for k, p in ACTING.items() if p.acts(trainer)}
     return run | {
         "acted": [k for k, part in EARLY.items() if part.acts(trainer)],

@@ -64,23 +64,19 @@ class IntegralTrainer(Trainer):
             runner, before = self.current(), self.sampler.routes
             self.sampler.routes = states_on_routes(self.survey, runner, before, tuning, rng)
         newborn = self.sampler.draw(rng, tuning.births * len(self.walkers), schedule)
-        # Random returns are right only on average. And V is steep before a target or a horizon, so
-        # errors there are large, yet every path goes that way.
-        problem = self.problem
-        squared = self.epsilon or problem.diffusion or problem.target or problem.horizon
         for k in range(tuning.walks):
             paths, targets = self._walk(newborn)
             if not k:
                 self.figures = self._measure(paths, targets)
             if schedule.polishing:
-                visited = paths.along(problem.domain, self.round_length * tuning.visited, rng)
+                visited = paths.along(self.problem.domain, self.round_length * tuning.visited, rng)
                 yield from polish.losses(self.validator, visited, self.round_length, rng)
                 return
             if schedule.stage is not Stage.CONFIRM:
                 targets = levelled(self.validator, paths, targets, self.epsilon, self.h)
             if schedule.stage is not Stage.CONFIRM and schedule.warmth and not k:
                 rescale(self.validator, rng)
-            yield from regression(network, paths, targets, not squared, tuning, rng)
+            yield from regression(network, paths, targets, self.robust, tuning, rng)
 
     def _conclude(self) -> Validation | None:
         """After a round: validate if that is due, and at the end of a stage choose the next."""
@@ -159,6 +155,16 @@ class IntegralTrainer(Trainer):
         if self.settings.epsilon:
             return super().epsilon
         return (self.tuning.first_noise * self.schedule.warmth) ** 2 / (2 * self.h)
+
+    @property
+    def robust(self) -> bool:
+        """Whether V's large errors count only linearly.
+
+        Not if returns are random, and so right only on average. Nor before a target or a horizon,
+        where V is steep and errors are large, yet every path goes that way.
+        """
+        problem = self.problem
+        return not (self.epsilon or problem.diffusion or problem.target or problem.horizon)
 
     @property
     def h(self) -> float:

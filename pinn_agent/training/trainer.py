@@ -148,11 +148,7 @@ class Trainer(ABC):
             totals: dict[str, Any] = {}
             for count, (figures, gradients, samples) in enumerate(self._losses(), 1):
                 self._descend(gradients)
-                # Reading a number off another device would wait for it, so that is once a round.
-                total = figures["loss/total"] + sum(w.sum() for w in self.network.trained())
-                last = count == self.round_length
-                if (last or not isinstance(total, torch.Tensor)) and not math.isfinite(total):
-                    raise FloatingPointError("training diverged; lower the learning_rate")
+                self._refuse_overflow(figures["loss/total"], last := count == self.round_length)
                 totals = {name: totals.get(name, 0) + figure for name, figure in figures.items()}
                 if not last:
                     yield samples, {}
@@ -165,6 +161,14 @@ class Trainer(ABC):
                 metrics |= {"validation/return": validation.score, "validation/gap": validation.gap}
                 self.reviewed = True
             yield samples, metrics
+
+    def _refuse_overflow(self, loss: Any, last: bool) -> None:
+        """Reading a number off another device would wait for it, so that is once a round."""
+        away, weights = isinstance(loss, torch.Tensor), self.network.trained()
+        if (last or not away) and not math.isfinite(loss + sum(w.sum() for w in weights)):
+            if away:  # any of the round's updates may be at fault
+                self.checkpoint = self.checkpoint._replace(taken=0)
+            raise FloatingPointError("training diverged; lower the learning_rate")
 
     def _descend(self, gradients: list[Any]) -> None:
         rate, weights = self.learning_rate, self.network.trained()

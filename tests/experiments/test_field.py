@@ -7,7 +7,7 @@ from baselines import GridDP
 from experiments.accuracy import ablation
 from experiments.accuracy.field import verdicts
 from experiments.accuracy.field.__main__ import main, row
-from experiments.accuracy.field.jobs import real_runs
+from experiments.accuracy.field.jobs import half_solve, real_runs, solve
 from experiments.accuracy.field.references import remake
 from experiments.problems.field import FIELD, FieldCase, number
 from pinn_agent import Tuning
@@ -34,10 +34,13 @@ def test_a_real_run_costs_what_the_closed_form_says(noise):
 def test_a_row_has_the_worst_start():
     case = FIELD["9 reactor"]()
     first, second = case.best.values()
-    good = {"runs": [first, second], "values": [1, 2], "converged": True, "seconds": 3}
-    good |= {"checking": 1, "passes": [True, True]}
-    bad = good | {"runs": [1.1 * first, 1.2 * second]}
-    found = row("9", "ours", case, [good, bad, bad | {"passes": [True, False]}])
+
+    def result(runs, passes):
+        stage = {"runs": runs, "values": [1, 2], "passes": passes}
+        return {"converged": True, "seconds": 3, "checking": 1, "stages": [stage]}
+
+    good, bad = result([first, second], [True, True]), [1.1 * first, 1.2 * second]
+    found = row("9", "ours", case, [good, result(bad, [True, True]), result(bad, [True, False])])
     assert [found[key] for key in ("excess", "V", "check ok")] == ["20.0%", "2", "2/3"]
     assert row("9", "ours", case, [good, {}])["best"] == "FAILED"
 
@@ -51,7 +54,8 @@ def test_false_verdicts_are_counted():
 def test_each_stage_and_start_has_a_verdict_unless_its_best_is_zero():
     case = FieldCase(lq(), {(0.0,): 0, (0.5,): 2})
     stage = {"passes": [True, False], "runs": [1, 3], "values": [0, 1]}
-    found = verdicts.judged(case, [stage | {"passes": [False, True]}, {"stages": [stage] * 2}])
+    results = {"stages": [stage | {"passes": [False, True]}]}, {"stages": [stage] * 2}
+    found = verdicts.judged(case, results)
     assert found.tolist() == [[1, 0.5, -0.5], [0, 0.5, -0.5], [0, 0.5, -0.5]]
 
 
@@ -67,6 +71,13 @@ def test_an_ablation_counts_only_clear_differences():
 @pytest.mark.parametrize("part", ablation.EARLY | ablation.ACTING)
 def test_each_ablation_changes_the_method(part):
     assert Tuning(**(ablation.EARLY | ablation.ACTING)[part].without) != Tuning()
+
+
+@pytest.mark.accept
+def test_a_half_trained_grid_is_wrong_and_fails_and_a_finished_one_passes():
+    results = [job("13 Jennings", "GridDP", {}) for job in (half_solve, solve)]
+    (ok, excess, _), *_, (passes, _, _) = verdicts.judged(FIELD["13 Jennings"](), results)
+    assert (ok, excess > 0.05, passes) == (False, True, True)
 
 
 @pytest.mark.accept

@@ -67,6 +67,16 @@ def test_no_step_of_a_walk_and_no_update_waits_for_the_device(tensors, problem):
     assert 0 < waits.count < 8
 
 
+def test_a_round_that_overflows_on_the_device_is_undone(tensors):
+    agent = small(tuning=FEW).learn(ROUND)
+    before, optimiser = agent.value(STATES), agent._trainer.optimiser
+    sound, late = optimiser.direction, 2 * ROUND - 3
+    tensors.setattr(optimiser, "direction", lambda *a: sound(*a) * (np.nan if a[2] > late else 1))
+    with pytest.raises(FloatingPointError, match="diverged"):
+        agent.learn(ROUND)
+    assert_array_equal(agent.value(STATES), before)
+
+
 def test_updates_on_tensors_match_numpy(request):
     """Algorithm 1's, since walkers on another device draw other random numbers."""
     small(method="collocation", samples=1000).learn(1).save(file := io.BytesIO())

@@ -24,6 +24,7 @@ def row(name: str, solver: str, case: FieldCase, results: list[dict[str, Any]]) 
     """For the results of each seed, of which a failed one is empty."""
     cells = ["FAILED", *[""] * (len(TITLES) - 1)]
     if all(results):
+        results = [result | result["stages"][-1] for result in results]
         found = {key: np.array([result[key] for result in results]) for key in results[0]}
         excess = case.excess(found["runs"])
         worst = np.unravel_index(np.nanargmax(excess), excess.shape)

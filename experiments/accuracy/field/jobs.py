@@ -67,7 +67,7 @@ def solve(name: str, solver: str, settings: dict[str, Any]) -> dict[str, Any]:
         "seconds": seconds,
         "checking": agent.finished * (watch.seconds() - (updates[-1] or seconds)),
         "converged": converged,
-        **verdicts(agent, case),
+        "stages": [verdicts(agent, case)],
     }
     if not case.problem.diffusion:
         result["plans"] = [agent.plan(x).value for x in case.starts]

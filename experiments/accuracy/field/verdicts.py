@@ -19,7 +19,7 @@ CAPTION = (
 
 def judged(case: FieldCase, results: list[dict]) -> Array:
     """A row for each verdict: whether it passed, the run's excess, and V's."""
-    stages = [stage for result in results for stage in result.get("stages", [result])]
+    stages = [stage for result in results for stage in result["stages"]]
     passes, runs, values = ([stage[k] for stage in stages] for k in ("passes", "runs", "values"))
     rows = np.stack([passes, case.excess(runs), case.excess(values)], -1).reshape(-1, 3)
     return rows[np.isfinite(rows[:, 1])]  # a best of zero has no shares
