@@ -9,7 +9,8 @@ import numpy as np
 from ctrl_envs import evaluate
 from ctrl_envs.problem import FiniteControls
 from experiments.accuracy.field.jobs import real_runs
-from experiments.problems import CASES, GROUPS
+from experiments.accuracy.larger import optimum
+from experiments.problems import CASES, GROUPS, larger
 from experiments.problems.field import FIELD, number
 from experiments.runner.pool import command_line, results_of
 from experiments.runner.report import write_table
@@ -26,9 +27,10 @@ CLEAR, SLIGHT_EXCESS, SLIGHT_ERROR = 2, 0.003, 0.0005  # a ratio of misses, and 
 CAPTION = (
     "Pairs of runs, on the problems where the part acts. A field case's miss is its run's excess, "
     "or V's distance from that run if that is more. A task's is its shortfall from the first "
-    "release's score. A closed form's is V's largest error away from kinks, as a share of its "
-    f"range. A miss is clearly larger if it is {CLEAR} times the other, after adding "
-    f"{SLIGHT_EXCESS:.1%} to both, or for a closed form {SLIGHT_ERROR:.2%}."
+    "release's score, and a larger task's from trajectory optimisation. A closed form's is V's "
+    "largest error away from kinks, as a share of its range. A miss is clearly larger if it is "
+    f"{CLEAR} times the other, after adding {SLIGHT_EXCESS:.1%} to both, or for a closed form "
+    f"{SLIGHT_ERROR:.2%}."
 )
 
 Run = dict[str, Any]
@@ -75,6 +77,11 @@ def posed(name: str) -> tuple[Any, Callable[[HJBPINN], float]]:
             return 1 - returns.mean() / agent.problem.dt / TASKS[name]
 
         return name, shortfall
+    if name in larger.NAMES:
+        task, best = larger.Variant(name), optimum.read(name)["returns"]
+        return task.env, lambda agent: larger.shortfall(
+            task.score(agent)["returns"], best, task.top
+        )
     case: Any = (FIELD | CASES)[name]()
     if name in CASES:
         return case.problem, lambda agent: case.errors(agent)["smooth"]
@@ -142,7 +149,8 @@ def row(part: str, pairs: list[tuple[Run, Run]]) -> dict[str, str]:
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = command_line(__doc__)
-    parser.add_argument("--only", nargs="+", choices=[*TASKS, *FIELD, *CASES], default=PROBLEMS)
+    names = [*TASKS, *larger.NAMES, *FIELD, *CASES]
+    parser.add_argument("--only", nargs="+", choices=names, default=PROBLEMS)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args(argv)
