@@ -16,9 +16,9 @@ from experiments.problems.field import FIELD, abstract, processes
 from tests.support import line
 
 PENDULUM = "Pendulum-CT-v0"
-QUICK = ["3 horizon of 10", "5 epidemic", "12 two ends", "15 batch reactor"]
+QUICK = ["5 epidemic", "12 two ends", "15 batch reactor"]
 LONG = ["1 Bryson–Denham", "2 cubed force", "9 reactor", "11 parking", "13 Jennings"]
-LONG += ["7 hanging pendulum", "14 brachistochrone"]
+LONG += ["3 horizon of 10", "7 hanging pendulum", "14 brachistochrone"]
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,7 @@ def test_an_untrained_agent_fails(name):
     assert not HJBPINN(problem, seed=0).check(starts=starts).ok
 
 
+@pytest.mark.accept
 def test_the_pendulums_flag_is_its_check_and_its_v_is_near_the_grids(pendulum):
     assert pendulum.converged == pendulum.check().ok
     report = pendulum.check(GridDP("Pendulum-CT-v0").learn(), tolerance=0.06)

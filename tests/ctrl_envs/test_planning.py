@@ -42,7 +42,7 @@ def replayed(plan):
     "name",
     [
         *("1 Bryson–Denham", "3 horizon of 10", "4 lane change", "12 two ends", "13 Jennings"),
-        *("14 brachistochrone", "15 batch reactor"),
+        *(pytest.param("14 brachistochrone", marks=pytest.mark.accept), "15 batch reactor"),
     ],
 )
 def test_a_plan_is_the_best_run_that_the_env_allows(name):
@@ -87,6 +87,7 @@ def test_a_long_horizon_changes_neither_dt_nor_the_plan(horizon):
     assert abs(case.excess(clueless(case.problem).plan(case.starts[0]).value)) < 1e-3
 
 
+@pytest.mark.accept
 def test_an_unstable_state_is_held_to_a_distant_horizon():
     """Played open loop, a rounding error would grow by exp(60)."""
     problem = lq(
@@ -171,6 +172,7 @@ def test_finite_controls(count):
     assert plan.value == pytest.approx(0.8 / 2 - (1 - np.exp(-1.6)) / 4, rel=1e-2)
 
 
+@pytest.mark.accept
 def test_functions_that_cannot_be_traced_are_searched_by_rollouts():
     problem = lq(dynamics=lambda x, u: special.erfinv(special.erf(u)))
     agent = GreedyController(problem, lambda x: (-0.6 * x[:, 0] ** 2, -1.2 * x))

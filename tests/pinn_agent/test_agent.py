@@ -200,6 +200,7 @@ def test_a_vector_of_different_problems_is_refused():
         small(DummyVecEnv([coarse, lambda: coarse(mass=2)]))
 
 
+@pytest.mark.accept
 def test_training_after_a_move_to_harder_starts_is_kept():
     agent = HJBPINN(coarse(start=[(-0.05, 0.05)] * 2), seed=0).learn(FIRST_CHECK)
     agent.set_env(coarse())

@@ -147,6 +147,7 @@ def test_a_steep_final_cost_is_met_at_the_end_of_steady_motion(seed):
     assert real_runs(agent, case.starts) < 1
 
 
+@SLOW
 def test_with_no_discount_and_no_prior_v_stays_level_with_the_rest(seed):
     case = FIELD["25 Fuller"]()
     agent = HJBPINN(case.problem, seed=seed).learn(32 * 60)
